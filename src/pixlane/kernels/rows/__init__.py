@@ -1,0 +1,1 @@
+"""Ways to move the elements of rows around, which several kernels build on."""

@@ -1,0 +1,72 @@
+"""Stages: functions that turn rows into rows, and can be chained.
+
+    stage(args, operands, src, src_pitch, rows, count, dst, dst_pitch, scratch)
+
+For r below `count`, it reads the row at src + rows[r] * src_pitch and writes the one at dst + r * dst_pitch.
+"""
+
+from typing import Any, NamedTuple
+
+from ...simd.language import op
+from ...simd.ops import load_constant, minimum
+from ...simd.records import Block
+
+
+class Stage(NamedTuple):
+    """Vector code has a least width, so `reads` and `writes`, in bytes, can exceed a narrow row."""
+
+    name: str
+    function: int
+    args: Block
+    reads: int
+    writes: int
+    block: int = 8  # rows that it likes to get at a time
+    scratch: int = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.args.nbytes
+
+
+class Row(NamedTuple):
+    """Where the elements of a row lie. Strides are in bytes."""
+
+    pixels: int
+    channels: int
+    itemsize: int
+    pixel_stride: int
+    channel_stride: int
+
+    @classmethod
+    def dense(cls, pixels: int, channels: int, itemsize: int) -> "Row":
+        return cls(pixels, channels, itemsize, channels * itemsize, itemsize)
+
+    @property
+    def size(self) -> int:
+        """The bytes of its elements."""
+        return self.pixels * self.channels * self.itemsize
+
+    @property
+    def has_dense_pixels(self) -> bool:
+        return self.channels == 1 or self.channel_stride == self.itemsize
+
+    @property
+    def is_dense(self) -> bool:
+        return self.has_dense_pixels and (self.pixels == 1 or self.pixel_stride == self.channels * self.itemsize)
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The offsets of its lowest byte and of the one after its highest."""
+        across, down = (self.pixels - 1) * self.pixel_stride, (self.channels - 1) * self.channel_stride
+        return min(across, 0) + min(down, 0), max(across, 0) + max(down, 0) + self.itemsize
+
+
+GROUP = 4  # rows that share each load from a plan's tables
+
+
+@op
+def row_group(src: Any, src_pitch: Any, rows: Any, first: Any, count: Any, dst: Any, dst_pitch: Any) -> Any:
+    """The source and destination addresses of GROUP rows. Past `count`, the last row is simply done again."""
+    numbers = [minimum(first + offset, count - 1) for offset in range(GROUP)]
+    sources = tuple(src + load_constant(rows + number, 0) * src_pitch for number in numbers)
+    return sources, tuple(dst + number * dst_pitch for number in numbers)

@@ -1,0 +1,74 @@
+"""Transposition between a list of rows and a tile of columns.
+
+It turns work along a row, which would need a shuffle for every tap, into work across vectors.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...simd.kinds import I64, Kind
+from ...simd.language import native, op
+from ...simd.ops import BLOCK, at, transposed
+from ...simd.target import VECTOR
+from ...simd.values import Vec, joined
+
+SPAN = min(VECTOR, 2 * BLOCK)  # bytes; with wider vectors a tile would outgrow the L1 cache
+
+
+def _transpose(kind: Kind, source: Callable[[int], Vec], target: Callable[[int], Vec]) -> None:
+    """BLOCK bytes of each source line become SPAN bytes of each target line.
+
+    The loads fill each vector's blocks from different lines, so no shuffle has to cross a block.
+    """
+    side = BLOCK // kind.size
+    lines = [at(source(line), kind).load(side) for line in range(SPAN // kind.size)]
+    for line, value in enumerate(transposed([joined(lines[start::side]) for start in range(side)])):
+        at(target(line), kind).store(value)
+
+
+@op
+def rows_to_columns(kind: Kind, rows: Any, offset: Any, tile: Any, column_bytes: Any) -> None:
+    _transpose(kind, lambda row: rows[row] + offset, lambda column: tile + column * column_bytes)
+
+
+@op
+def columns_to_rows(kind: Kind, tile: Any, column_bytes: Any, rows: Any, offset: Any) -> None:
+    _transpose(kind, lambda column: tile + column * column_bytes, lambda row: rows[row] + offset)
+
+
+@native
+def to_tile(kind: Kind) -> Callable[..., None]:
+    size, columns, group = kind.size, BLOCK // kind.size, SPAN // kind.size
+
+    def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
+        """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` whole SPANs."""
+        y = 0
+        while y < height:
+            x = 0
+            while x < count:
+                x = min(x, count - columns)
+                target = tile + (x * height + y) * size
+                rows_to_columns(kind, at(rows, I64) + y, (first + x) * size, target, height * size)
+                x += columns
+            y += group
+
+    return transpose
+
+
+@native
+def from_tile(kind: Kind) -> Callable[..., None]:
+    size, columns, group = kind.size, SPAN // kind.size, BLOCK // kind.size
+
+    def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
+        """rows[y][first + x] = tile[x, y]. `count` covers SPAN bytes or more, and `height` whole BLOCKs."""
+        y = 0
+        while y < height:
+            x = 0
+            while x < count:
+                x = min(x, count - columns)
+                source = tile + (x * height + y) * size
+                columns_to_rows(kind, source, height * size, at(rows, I64) + y, (first + x) * size)
+                x += columns
+            y += group
+
+    return transpose

@@ -1,0 +1,1 @@
+"""Resize: the Scale kernel."""

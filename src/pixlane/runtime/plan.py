@@ -1,0 +1,128 @@
+"""Plans: what configuring a kernel yields, and what every way of running it launches."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..simd.records import Block
+from .pool import Header, Step, whole_plans
+
+# A second thread pays from about twice this much work, in nanoseconds: waking one takes up to 30 us.
+PART_NANOSECONDS = 20_000
+CACHE_BYTES = 32 << 20
+
+
+class Spec(NamedTuple):
+    """All that a planner may know of an array. Arrays and TensorInfos serve as well."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+def dense(shape: Sequence[int], dtype: np.dtype[Any]) -> Spec:
+    strides, stride = [], dtype.itemsize
+    for side in reversed(shape):
+        strides.append(stride)
+        stride *= side
+    return Spec(tuple(shape), tuple(strides[::-1]), dtype)
+
+
+def aligned(size: int) -> int:
+    """Rounded up to whole cache lines."""
+    return (size + 63) & -64
+
+
+def parts_for(items: int, nanoseconds: float) -> int:
+    """Into how many parts work of about this duration may be cut."""
+    return max(1, min(items, int(nanoseconds / PART_NANOSECONDS)))
+
+
+def _unexpected(fault: int, *_: Any) -> Exception:
+    return RuntimeError(f"a kernel reported fault {fault}")
+
+
+class Plan:
+    """Steps that run one after the other, each a function address and an argument block. Never changed.
+
+    `result` describes the last array, which is the one written. `explain(fault, *arrays)` makes the
+    error for a step that finds bad values. `name` is the micro-kernel's.
+    """
+
+    __slots__ = ("address", "block", "explain", "header", "is_parallel", "name", "nbytes", "result", "steps")
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        result: Spec,
+        scratch: int = 0,
+        workspace: int = 0,
+        explain: Callable[..., Exception] = _unexpected,
+        name: str = "",
+    ) -> None:
+        self.steps, self.result, self.explain, self.name = tuple(steps), result, explain, name
+        self.header = Header(Block(*steps), len(steps), aligned(scratch), workspace)
+        self.block = Block(self.header)
+        self.address, self.nbytes = self.block.address, self.block.nbytes
+        self.is_parallel = any(step.parts > 1 for step in steps)
+
+    def in_parts(self, parts: int) -> "Plan":
+        """The same plan, cut into this many parts whatever its size."""
+        steps = [step._replace(parts=min(parts, step.items)) for step in self.steps]
+        return Plan(steps, self.result, self.header.scratch, self.header.workspace, self.explain, self.name)
+
+
+def side_by_side(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
+    """Independent plans as one, a thread to a plan. Each comes with the index of its first array."""
+    headers = Block(*(plan.header._replace(operand=operand) for plan, operand in plans))
+    scratch = max((plan.header.scratch + plan.header.workspace for plan, _ in plans), default=0)
+    step = Step(whole_plans().address, headers, len(plans), len(plans))
+    return Plan([step], result, scratch, explain=plans[0][0].explain if plans else _unexpected)
+
+
+def in_turn(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
+    """Plans as one, in order, with all threads on each. Each comes with the index of its first array."""
+    steps = [step._replace(operand=step.operand + first) for plan, first in plans for step in plan.steps]
+    scratch = max((plan.header.scratch for plan, _ in plans), default=0)
+    workspace = max((plan.header.workspace for plan, _ in plans), default=0)
+    return Plan(steps, result, scratch, workspace, plans[0][0].explain if plans else _unexpected)
+
+
+class BoundedCache(dict[Hashable, Any]):
+    """Starts afresh when its values' `nbytes` pass CACHE_BYTES.
+
+    That costs a few microseconds of planning for each entry still in use. In return a hit is
+    a plain dictionary look-up, and there is no lock for a fork to catch held.
+    """
+
+    nbytes = 0
+
+    def keep(self, key: Hashable, value: Any) -> None:
+        size = value.nbytes + 1024  # the key and the Python objects around the value
+        if size <= CACHE_BYTES:
+            if self.nbytes + size > CACHE_BYTES:
+                self.clear()
+                self.nbytes = 0
+            self[key] = value
+            self.nbytes += size
+
+
+TABLES = BoundedCache()
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def remembered(function: Function) -> Function:
+    """Cache the parts that plans share, such as the tables of one axis. Results must have `nbytes`."""
+
+    @wraps(function)
+    def cached(*arguments: Hashable) -> Any:
+        key = function, arguments
+        value = TABLES.get(key)
+        if value is None:
+            value = function(*arguments)
+            TABLES.keep(key, value)
+        return value
+
+    return cached  # type: ignore[return-value]

@@ -1,0 +1,179 @@
+"""The native thread pool, and the loop that runs a plan's steps on it.
+
+Workers are plain OS threads that never take the GIL. They spin briefly after a job and then sleep
+on a lock. The caller claims parts too, so it never waits for a wake-up, and a caller that finds
+the pool taken works alone.
+"""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..simd.isa import pause
+from ..simd.kinds import I64
+from ..simd.language import inline, native
+from ..simd.ops import address_of, at
+from ..simd.records import Address, read
+from ..simd.system import atomic_add, atomic_exchange, atomic_load, call, compare_and_swap, external
+from .threads import MAX_THREADS
+
+
+class Step(NamedTuple):
+    """`task(args, operands, begin, end, scratch, workspace)` does items begin..end and returns 0 or a fault."""
+
+    task: int
+    args: Address
+    items: int
+    parts: int  # the most parts that are worth a thread's time
+    operand: int = 0  # the first of the call's arrays that the task sees
+
+
+class Header(NamedTuple):
+    steps: Address
+    count: int
+    scratch: int  # bytes for each thread
+    workspace: int  # bytes shared by all threads and steps of one call
+    operand: int = 0
+
+
+# The pool's words. Those that threads fight over have a cache line each.
+OWNER, STARTED, TICKET, DONE, FAULT = 0, 1, 8, 16, 17
+STEP, OPERANDS, PARTS, SCRATCH, SCRATCH_BYTES, WORKSPACE = range(24, 30)
+WORKERS, WORKER_WORDS = 32, 8
+ASLEEP, LOCK, NUMBER = range(3)  # a worker's words
+# TICKET holds (threads allowed << 32) + parts left, so that one swap checks both.
+PARTS_LEFT = 0xFFFFFFFF
+# Parts beyond one a thread make up for a worker that wakes late.
+PARTS_PER_THREAD = 4
+# About 100 us. Waking a sleeper takes 10 to 30, so back-to-back calls should find workers awake.
+SPIN_TURNS = 4096
+
+_POOL_BYTES = 8 * (WORKERS + WORKER_WORDS * MAX_THREADS)
+_calloc = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_size_t, ctypes.c_size_t)(
+    ("PyMem_RawCalloc", ctypes.pythonapi)
+)
+POOL = -(-_calloc(_POOL_BYTES + 64, 1) // 64) * 64  # never freed: workers outlive the interpreter
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(POOL, 0, _POOL_BYTES))
+
+yield_core = external("SwitchToThread" if sys.platform == "win32" else "sched_yield")
+start_thread = external("PyThread_start_new_thread")
+new_lock = external("PyThread_allocate_lock")
+acquire_lock = external("PyThread_acquire_lock")
+release_lock = external("PyThread_release_lock")
+
+
+@inline
+def spin(turn: int) -> None:
+    pause()
+    if turn & 63 == 63:  # the thread that we wait for may need this very core
+        yield_core()
+
+
+@inline
+def run_one_part(pool: Any, thread: int) -> bool:
+    """Claim a part and run it. The job's words are only read after the claim, which pins them."""
+    ticket = atomic_load(pool + TICKET)
+    left = ticket & PARTS_LEFT
+    if left == 0 or thread >= ticket >> 32:
+        return False
+    if compare_and_swap(pool + TICKET, ticket, ticket - 1):
+        step, parts = read(Step, pool[STEP]), pool[PARTS]
+        part, share, extra = parts - left, step.items // parts, step.items % parts
+        begin = part * share + min(part, extra)
+        scratch = pool[SCRATCH] + thread * pool[SCRATCH_BYTES]
+        end = begin + share + int(part < extra)
+        fault = call(step.task, step.args, pool[OPERANDS], begin, end, scratch, pool[WORKSPACE])
+        if fault:
+            atomic_exchange(pool + FAULT, fault)
+        atomic_add(pool + DONE, 1)
+    return True
+
+
+@native
+def worker() -> Callable[..., None]:
+    def work(address: int) -> None:
+        me = at(address, I64)
+        pool = me - me[NUMBER] * WORKER_WORDS - WORKERS
+        idle = 0
+        while idle >= 0:
+            if run_one_part(pool, me[NUMBER]):
+                idle = 0
+            elif idle < SPIN_TURNS:
+                spin(idle)
+                idle += 1
+            else:
+                atomic_exchange(me + ASLEEP, 1)
+                acquire_lock(me[LOCK], 1)
+                idle = 0
+
+    return work
+
+
+@inline
+def hire(pool: Any, threads: int, work: int) -> None:
+    """Start the workers that are missing. Call it with the GIL. One that fails to start is just absent."""
+    while pool[STARTED] + 1 < threads:
+        number = pool[STARTED] + 1
+        me = pool + WORKERS + number * WORKER_WORDS
+        me[NUMBER], me[LOCK], pool[STARTED] = number, new_lock(), number
+        if me[LOCK]:
+            acquire_lock(me[LOCK], 1)
+            start_thread(work, me)
+
+
+@inline
+def share_step(pool: Any, step: int, operands: int, parts: int, threads: int) -> int:
+    pool[STEP], pool[OPERANDS], pool[PARTS], pool[DONE], pool[FAULT] = step, operands, parts, 0, 0
+    atomic_exchange(pool + TICKET, (threads << 32) + parts)
+    number = 1
+    while number < min(threads, parts):
+        other = pool + WORKERS + number * WORKER_WORDS
+        if atomic_exchange(other + ASLEEP, 0):
+            release_lock(other[LOCK])
+        number += 1
+    turn = 0
+    while atomic_load(pool + DONE) < parts:
+        if not run_one_part(pool, 0):
+            spin(turn)
+            turn += 1
+    return pool[FAULT]  # type: ignore[no-any-return]
+
+
+@inline
+def run_steps(plan: Header, operands: Any, scratch: int, threads: int, pool: Any) -> int:
+    """Run a plan to its end or first fault. `scratch` has room for the threads, then the workspace."""
+    workspace, index, fault = scratch + threads * plan.scratch, 0, 0
+    shared = threads > 1 and compare_and_swap(pool + OWNER, 0, 1)
+    if shared:
+        pool[SCRATCH], pool[SCRATCH_BYTES], pool[WORKSPACE] = scratch, plan.scratch, workspace
+    while index < plan.count and not fault:
+        step = read(Step, plan.steps, index)
+        arrays = address_of(operands + plan.operand + step.operand)
+        if shared and step.parts > 1:
+            parts = min(step.parts, threads * PARTS_PER_THREAD)
+            fault = share_step(pool, plan.steps + index * STEP_BYTES, arrays, parts, threads)
+        elif step.items:
+            fault = call(step.task, step.args, arrays, 0, step.items, scratch, workspace)
+        index += 1
+    if shared:
+        atomic_exchange(pool + OWNER, 0)
+    return fault
+
+
+STEP_BYTES = 8 * len(Step._fields)
+
+
+@native
+def whole_plans() -> Callable[..., int]:
+    def task(headers: int, operands: int, begin: int, end: int, scratch: int, _: int) -> int:
+        """Each item is a plan, which one thread runs from start to finish."""
+        fault = 0
+        while begin < end and not fault:
+            fault = run_steps(read(Header, headers, begin), at(operands, I64), scratch, 1, at(0, I64))
+            begin += 1
+        return fault
+
+    return task

@@ -1,0 +1,1 @@
+"""The vector type and its ops, their lowering for each instruction set, and the compile cache."""

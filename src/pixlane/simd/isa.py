@@ -1,0 +1,218 @@
+"""Ops that need their own lowering on some instruction set. Each ends with its portable form.
+
+The integer ops give the same values everywhere. An intrinsic that the target lacks aborts the
+process, so each one sits behind a test of TARGET.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+
+from .kinds import F16, F32, I8, I16, I32, I64, U8, U16, U32, Kind
+from .language import op
+from .ops import BLOCK, absolute, at, clamp, load_constant, minimum, select, zipped
+from .target import TARGET, VECTOR
+from .values import Ptr, Vec, builder, call_ir, filled, generic, ir_type, joined, matched, suffix
+
+# The intrinsic for 16, 32 and 64 bytes.
+_X86 = {
+    "pmaddwd": ("sse2.pmadd.wd", "avx2.pmadd.wd", "avx512.pmaddw.d.512"),
+    "pmaddubsw": ("ssse3.pmadd.ub.sw.128", "avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"),
+    "pmulhrsw": ("ssse3.pmul.hr.sw.128", "avx2.pmul.hr.sw", "avx512.pmul.hr.sw.512"),
+    "pshufb": ("ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"),
+    "packssdw": ("sse2.packssdw.128", "avx2.packssdw", "avx512.packssdw.512"),
+    "packusdw": ("sse41.packusdw", "avx2.packusdw", "avx512.packusdw.512"),
+    "packsswb": ("sse2.packsswb.128", "avx2.packsswb", "avx512.packsswb.512"),
+    "packuswb": ("sse2.packuswb.128", "avx2.packuswb", "avx512.packuswb.512"),
+}
+_PACKS = {I16: "packssdw", U16: "packusdw", I8: "packsswb", U8: "packuswb"}
+
+
+def _has_x86(name: str) -> bool:
+    needs = {"ssse3": "ssse3", "sse41": "sse4.1"}.get(_X86[name][0].split(".")[0])
+    return TARGET.is_x86 and (needs is None or VECTOR > BLOCK or TARGET.has(needs))
+
+
+def _x86(name: str, kind: Kind, a: Vec, b: Vec) -> Vec:
+    """Apply a two-operand instruction register by register."""
+    size = min(VECTOR, a.lanes * a.kind.size)
+    intrinsic, lanes = f"llvm.x86.{_X86[name][size // 32]}", size // kind.size
+    pairs = zip(a.pieces(size), b.pieces(size), strict=True)
+    return joined([Vec(call_ir(intrinsic, ir_type(kind, lanes), x.ir, y.ir), kind, lanes) for x, y in pairs])
+
+
+def _neon(name: str, *operands: Vec) -> Vec:
+    """Apply an instruction whose operands and result share one type, register by register."""
+    registers = zip(*(operand.pieces(VECTOR) for operand in operands), strict=True)
+    return joined([generic(f"aarch64.neon.{name}", *group) for group in registers])
+
+
+@op
+def multiply_add(a: Any, b: Any, c: Any) -> Vec:
+    """a * b + c, rounded once on every target but the portable one."""
+    a, b, c = matched(a, b, c)
+    return generic("fma", a, b, c) if TARGET.has_fma else a * b + c
+
+
+@op
+def multiply_high_rounded(a: Vec, b: Any) -> Vec:
+    """(a * b + 2**14) >> 15 on int16. The operands must not both be -32768."""
+    a, b = matched(a, b)
+    if _has_x86("pmulhrsw"):
+        return _x86("pmulhrsw", I16, a, b)
+    if TARGET.is_neon:
+        return _neon("sqrdmulh", a, b)
+    return ((a.to(I32) * b.to(I32) + (1 << 14)) >> 15).to(I16)
+
+
+@op
+def multiply_high(a: Vec, b: Any) -> Vec:
+    """(a * b) >> 16 on int16."""
+    a, b = matched(a, b)
+    return (a.to(I32) * b.to(I32) >> 16).to(I16)
+
+
+@op
+def dot_byte_pairs(pixels: Vec, weights: Vec) -> Vec:
+    """p[2i] * w[2i] + p[2i + 1] * w[2i + 1], from uint8 and int8 to int16, which the sum must fit."""
+    if _has_x86("pmaddubsw"):
+        return _x86("pmaddubsw", I16, pixels, weights)
+    return pixels[0::2].to(I16) * weights[0::2].to(I16) + pixels[1::2].to(I16) * weights[1::2].to(I16)
+
+
+@op
+def accumulate_rows(sums: Vec, a: Vec, b: Vec, weights: Ptr) -> Vec:
+    """sums + a * weights[0] + b * weights[1], from int16 to int32.
+
+    The lanes of `sums` are in an order of the target's choosing, which `narrow_sums` undoes.
+    """
+    if not _has_x86("pmaddwd"):
+        first, second = (filled(load_constant(weights + k, 0), I16, a.lanes).to(I32) for k in (0, 1))
+        return sums + a.to(I32) * first + b.to(I32) * second
+    pairs = zip(a.pieces(VECTOR), b.pieces(VECTOR), strict=True)
+    interleaved = joined([half for pair in pairs for half in zipped(*pair)])
+    both = filled(load_constant(at(weights, I32), 0), I32, a.lanes).view(I16)
+    return sums + _x86("pmaddwd", I32, interleaved, both)
+
+
+def _pack(value: Vec, kind: Kind) -> Vec:
+    """Saturate each two registers into one, whose blocks take their halves from each in turn."""
+    registers = value.pieces(min(VECTOR, value.lanes * value.kind.size // 2))
+    return _x86(_PACKS[kind], kind, joined(registers[0::2]), joined(registers[1::2]))
+
+
+@op
+def narrow_sums(sums: Vec) -> Vec:
+    """The sums of `accumulate_rows`, saturated to int16 and in their true order."""
+    return _pack(sums, I16) if _has_x86("pmaddwd") else saturate(sums, I16)
+
+
+@op
+def saturate(value: Vec, kind: Kind) -> Vec:
+    """Narrow signed integers to 8 or 16 bits, clipping to the new kind's range."""
+    size = min(VECTOR, value.lanes * kind.size)
+    if size < BLOCK or not _has_x86(_PACKS[kind]):
+        narrowed: Vec = clamp(value, kind.min, kind.max).to(kind)
+        return narrowed
+    ratio, blocks = value.kind.size // kind.size, size // BLOCK
+    parts = []
+    for part in value.pieces(size * ratio):
+        packed = _pack(_pack(part, I16) if ratio == 4 else part, kind)
+        # Packing dealt the registers out over the blocks. One shuffle gathers them again.
+        order = [block * ratio + register for register in range(ratio) for block in range(blocks)]
+        parts.append(packed.view(I32 if ratio == 4 else I64)[order].view(kind))
+    return joined(parts)
+
+
+@op
+def round_to_int(value: Vec) -> Vec:
+    """The nearest int32, with ties to even. What is out of range gives an unspecified value."""
+    if TARGET.is_neon:
+        return generic("roundeven", value).to(I32)
+    name = f"llvm.lrint.{suffix(I32, value.lanes)}.{suffix(value.kind, value.lanes)}"
+    return Vec(call_ir(name, ir_type(I32, value.lanes), value.ir), I32, value.lanes)
+
+
+def _half_type(lanes: int) -> Any:
+    return ir.VectorType(ir.HalfType(), lanes) if lanes else ir.HalfType()
+
+
+def _from_half(half: Vec) -> Vec:
+    if TARGET.is_neon or TARGET.has("f16c"):
+        native = builder().bitcast(half.ir, _half_type(half.lanes))
+        return Vec(builder().fpext(native, ir_type(F32, half.lanes)), F32, half.lanes)
+    bits = half.view(U16).to(U32)
+    magnitude = bits & 0x7FFF
+    normal = (magnitude << 13) + select(magnitude >= 0x7C00, 224 << 23, 112 << 23).to(U32)
+    subnormal = (magnitude.to(I32).to(F32) * 2.0**-24).view(U32)
+    result: Vec = (select(magnitude < 0x400, subnormal, normal) | (bits & 0x8000) << 16).view(F32)
+    return result
+
+
+def _to_half(value: Vec) -> Vec:
+    if TARGET.is_neon or TARGET.has("f16c"):
+        native = builder().fptrunc(value.ir, _half_type(value.lanes))
+        return Vec(builder().bitcast(native, ir_type(F16, value.lanes)), F16, value.lanes)
+    magnitude = absolute(value)
+    bits = magnitude.view(U32)
+    # Adding 0.5 leaves units of 2**-24, float16's smallest, in the low bits: the adder does the rounding.
+    subnormal = (magnitude + 0.5).view(U32) - 0x3F000000
+    normal = minimum((bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13, 0x7C00)
+    half = select(bits > 0x7F800000, 0x7E00, select(bits < 113 << 23, subnormal, normal))
+    result: Vec = (half | value.view(U32) >> 16 & 0x8000).to(U16).view(F16)
+    return result
+
+
+@op
+def convert(value: Vec, kind: Kind) -> Vec:
+    """The same number as another kind. Floats round to integers with ties to even, and saturate.
+
+    A float that becomes an integer must be within int32's range.
+    """
+    if value.kind is kind:
+        return value
+    if value.kind is F16:
+        value = _from_half(value)
+    if kind is F16:
+        return _to_half(value.to(F32))
+    if value.kind.is_float and not kind.is_float:
+        result: Vec = saturate(round_to_int(value), kind)
+        return result
+    if kind.is_float and not value.kind.is_float and value.kind.size < 4:
+        value = value.to(I32)
+    return value.to(kind)
+
+
+@op
+def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Vec:
+    """One vector of bytes, each chosen by `pattern` from a window of the row; 128 chooses zero.
+
+    The vector is cut into TARGET.windows equal parts. Part k reads TARGET.window_bytes at row + starts[k].
+    """
+    windows = [at(row + load_constant(starts + k, 0), U8).load(TARGET.window_bytes) for k in range(TARGET.windows)]
+    table, indices = joined(windows), load_constant(pattern, VECTOR)
+    if TARGET.isa == "avx512vbmi":
+        chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, indices.ir))
+        result: Vec = select(indices < 128, chosen, 0)
+        return result
+    if _has_x86("pshufb"):
+        return _x86("pshufb", U8, table, indices)
+    if TARGET.is_neon:
+        halves = (half.ir for half in table.pieces(VECTOR))
+        return indices.like(call_ir("llvm.aarch64.neon.tbl2.v16i8", indices.ir.type, *halves, indices.ir))
+    result = indices
+    for lane in range(VECTOR):
+        index = indices.lane(lane).to(I64) % TARGET.window_bytes
+        byte = builder().extract_element(windows[lane * TARGET.windows // VECTOR].ir, index.ir)
+        result = result.like(builder().insert_element(result.ir, byte, ir_type(I32)(lane)))
+    result = select(indices < 128, result, 0)
+    return result
+
+
+@op
+def pause() -> None:
+    """Tell the core that this is a spin loop."""
+    if TARGET.is_x86:
+        call_ir("llvm.x86.sse2.pause", ir.VoidType())
+    elif TARGET.is_neon:
+        call_ir("llvm.aarch64.isb", ir.VoidType(), ir_type(I32)(15))

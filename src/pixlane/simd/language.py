@@ -1,0 +1,73 @@
+"""The three ways to mark compiled code, none of which imports Numba.
+
+`op`      straight-line code, run at compile time on `Vec` and `Ptr`; Python loops in it unroll
+`inline`  a function with run-time loops and branches, compiled by Numba into its callers
+`native`  a factory of entry points: one body, one compiled variant for each set of arguments
+
+Entry points take and return int64 only, so any of them can be called through its address.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
+from typing import Any
+
+from . import loader
+from .kinds import Static
+
+
+class Op(Static):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+class Inline(Op):
+    pass
+
+
+def op(function: Callable[..., Any]) -> Callable[..., Any]:
+    return Op(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    return Inline(function)
+
+
+class Variant:
+    """One entry point, loaded from the cache or compiled when its address is first needed."""
+
+    def __init__(self, factory: Callable[..., Callable[..., Any]], parameters: tuple[Any, ...]) -> None:
+        self.name = f"{factory.__name__}({', '.join(map(repr, parameters))})"
+        self.body = factory(*parameters)
+
+    @cached_property
+    def address(self) -> int:
+        return loader.load(f"{self.body.__module__}.{self.name}", self.body)
+
+    @cached_property
+    def call(self) -> Callable[..., int]:
+        """The entry point as a Python function. It keeps the GIL: planning takes microseconds."""
+        arguments = [ctypes.c_int64] * self.body.__code__.co_argcount
+        return ctypes.PYFUNCTYPE(ctypes.c_int64, *arguments)(self.address)
+
+    def assembly(self) -> str:
+        from .backend import assembly
+
+        return assembly(self.body)
+
+
+VARIANTS: dict[tuple[Any, ...], Variant] = {}
+
+
+def native(factory: Callable[..., Callable[..., Any]]) -> Callable[..., Variant]:
+    """The `repr` of the factory's arguments names the variant in the disk cache, so it must be exact."""
+
+    def variant(*parameters: Any) -> Variant:
+        key = (factory, *parameters)
+        return VARIANTS.get(key) or VARIANTS.setdefault(key, Variant(factory, parameters))
+
+    return update_wrapper(variant, factory)

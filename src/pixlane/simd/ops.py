@@ -1,0 +1,130 @@
+"""Ops that are the same LLVM IR on every CPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from .kinds import BOOL, I64, U8, Kind
+from .language import op
+from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, joined, matched
+
+BLOCK = 16  # bytes; x86 shuffles are cheap only within blocks of this size
+
+
+@op
+def at(address: Any, kind: Kind) -> Ptr:
+    """A pointer to elements of `kind`, from an address or from another pointer."""
+    return Ptr(address.address if isinstance(address, Ptr) else as_value(address), kind)
+
+
+@op
+def address_of(pointer: Ptr) -> Vec:
+    return pointer.address
+
+
+@op
+def load(pointer: Ptr, lanes: int) -> Vec:
+    return pointer.load(lanes)
+
+
+@op
+def load_constant(pointer: Ptr, lanes: int) -> Vec:
+    """A load from a plan's table. Nothing writes there, so it may move out of loops that store."""
+    value = pointer.load(lanes)
+    value.ir.set_metadata("invariant.load", builder().module.add_metadata([]))
+    return value
+
+
+@op
+def store(pointer: Ptr, value: Vec) -> None:
+    pointer.store(value)
+
+
+@op
+def splat(value: Any, kind: Kind, lanes: int) -> Vec:
+    return filled(value, kind, lanes)
+
+
+@op
+def select(mask: Any, if_true: Any, if_false: Any) -> Vec:
+    mask = as_value(mask)
+    a, b = matched(if_true, if_false)
+    a, b = (filled(x, x.kind, mask.lanes or x.lanes) for x in (a, b))
+    return a.like(builder().select(mask.ir, a.ir, b.ir))
+
+
+@op
+def minimum(a: Any, b: Any) -> Vec:
+    """a if a < b else b, so a NaN on either side gives b."""
+    a, b = matched(a, b)
+    return select(a < b, a, b) if a.kind.is_float else generic("smin" if a.kind.is_signed else "umin", a, b)
+
+
+@op
+def maximum(a: Any, b: Any) -> Vec:
+    """a if a > b else b, so a NaN on either side gives b."""
+    a, b = matched(a, b)
+    return select(a > b, a, b) if a.kind.is_float else generic("smax" if a.kind.is_signed else "umax", a, b)
+
+
+@op
+def clamp(value: Any, low: Any, high: Any) -> Vec:
+    """NaN gives `low`."""
+    result: Vec = minimum(maximum(value, low), high)
+    return result
+
+
+@op
+def absolute(value: Vec) -> Vec:
+    return generic("fabs", value) if value.kind.is_float else maximum(value, -value)
+
+
+@op
+def floor(value: Vec) -> Vec:
+    """The integer at or below a scalar."""
+    return generic("floor", value).to(I64)
+
+
+@op
+def ceil(value: Vec) -> Vec:
+    """The integer at or above a scalar."""
+    return generic("ceil", value).to(I64)
+
+
+@op
+def sin(value: Vec) -> Vec:
+    return generic("sin", value)
+
+
+def zipped(a: Vec, b: Vec) -> tuple[Vec, Vec]:
+    """Interleave the low halves, and the high halves, of each block.
+
+    a0 a1 a2 a3 | a4 a5 a6 a7      a0 b0 a1 b1 | a4 b4 a5 b5
+    b0 b1 b2 b3 | b4 b5 b6 b7  ->  a2 b2 a3 b3 | a6 b6 a7 b7
+    """
+    block = BLOCK // a.kind.size
+    low = [
+        start + lane + side
+        for start in range(0, a.lanes, block)
+        for lane in range(block // 2)
+        for side in (0, a.lanes)
+    ]
+    both = joined([a, b])
+    return both[low], both[[lane + block // 2 for lane in low]]
+
+
+def transposed(rows: Sequence[Vec]) -> Sequence[Vec]:
+    """Transpose a square in each block. There are as many rows as a block has lanes."""
+    half = len(rows) // 2
+    for _ in range(half.bit_length()):
+        rows = [row for pair in zip(rows[:half], rows[half:], strict=True) for row in zipped(*pair)]
+    return rows
+
+
+@op
+def move_bytes(dst: Any, src: Any, count: Any) -> None:
+    """The C library's memmove."""
+    pointers = [at(address, U8).typed() for address in (dst, src)]
+    flags = as_value(count).ir, filled(False, BOOL, 0).ir
+    call_ir("llvm.memmove.p0.p0.i64", ir.VoidType(), *pointers, *flags)
