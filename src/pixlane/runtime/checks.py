@@ -106,6 +106,8 @@ def as_pair(name: str, value: Any, meaning: str) -> tuple[Any, Any]:
 
 def as_size(name: str, value: Any, limit: int = MAX_SIDE) -> tuple[int, int]:
     height, width = as_pair(name, value, "(height, width)")
+    if type(height) is type(width) is int and 0 < height <= limit and 0 < width <= limit:
+        return height, width
     return as_integer(f"{name}'s height", height, 1, limit), as_integer(f"{name}'s width", width, 1, limit)
 
 

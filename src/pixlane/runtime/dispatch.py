@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..simd.cpython import builtin
 from . import builtins, pool, threads
 from .checks import as_array, check_writable
 from .plan import BoundedCache, Plan
@@ -13,19 +14,8 @@ from .plan import BoundedCache, Plan
 Planner = Callable[..., Plan]
 
 PLANS = BoundedCache()
-
-
-def _describe(options: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
-    """Replaces itself with the compiled function, so that importing the package compiles nothing."""
-    global _describe
-    _describe = builtins.as_builtin(builtins.describer())  # type: ignore[assignment]
-    return _describe(options, arrays)
-
-
-def _launch(*arguments: Any) -> Any:
-    global _launch
-    _launch = builtins.as_builtin(builtins.launcher())
-    return _launch(*arguments)
+_describe = builtin(globals(), "_describe", builtins.describer)
+_launch = builtin(globals(), "_launch", builtins.launcher, pool.POOL)
 
 
 def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> Any:
@@ -37,7 +27,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> Any:
     if plan.is_parallel:
         thread_count = thread_count or threads.current or threads.get_num_threads()
         worker = thread_count > 1 and pool.worker().address
-    if fault := _launch(plan.address, thread_count, worker, arrays, out):
+    if fault := _launch(plan.block, thread_count, worker, arrays, out):
         raise plan.explain(fault, *arrays)
     return out
 
@@ -47,10 +37,10 @@ def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) ->
     try:
         plan = PLANS.get((planner, options, _describe(options, arrays)))
     except TypeError:  # a list or an array among the options
-        plan = None
+        plan, options = None, frozen(options)
     if plan is None:
         out, arrays = arrays[-1], prepared(arrays)
-        result = launch(planned(planner, frozen(options), arrays), arrays)
+        result = launch(planned(planner, options, arrays), arrays)
         return result if out is None else out
     return launch(plan, arrays)
 
@@ -80,7 +70,7 @@ def planned(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...])
 
 
 def frozen(value: Any) -> Any:
-    """Lists and arrays as tuples, and NumPy's floats as Python's, whose sign of zero `describe` sees."""
+    """Lists and arrays as tuples, which can be part of a key."""
     if type(value) in (tuple, list):
         return tuple([item if type(item) in _PLAIN else frozen(item) for item in value])
     if isinstance(value, np.ndarray):

@@ -1,12 +1,13 @@
 """Plans: what configuring a kernel yields, and what every way of running it launches."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..simd.records import Block
+from .checks import check_output
 from .pool import Header, Step, whole_plans
 
 # A second thread pays from about twice this much work, in nanoseconds: waking one takes up to 30 us.
@@ -22,12 +23,21 @@ class Spec(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def dense(shape: Sequence[int], dtype: np.dtype[Any]) -> Spec:
+@lru_cache(256)
+def dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Spec:
     strides, stride = [], dtype.itemsize
     for side in reversed(shape):
         strides.append(stride)
         stride *= side
     return Spec(tuple(shape), tuple(strides[::-1]), dtype)
+
+
+def output(name: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """The caller's `out`, checked, or the geometry of the array that will be allocated."""
+    if out is None:
+        return dense(shape, dtype)
+    check_output(name, out, shape, dtype)
+    return out
 
 
 def aligned(size: int) -> int:
@@ -51,7 +61,7 @@ class Plan:
     error for a step that finds bad values. `name` is the micro-kernel's.
     """
 
-    __slots__ = ("address", "block", "explain", "header", "is_parallel", "name", "nbytes", "result", "steps")
+    __slots__ = ("block", "explain", "header", "is_parallel", "name", "nbytes", "result", "steps")
 
     def __init__(
         self,
@@ -65,8 +75,9 @@ class Plan:
         self.steps, self.result, self.explain, self.name = tuple(steps), result, explain, name
         self.header = Header(Block(*steps), len(steps), aligned(scratch), workspace)
         self.block = Block(self.header)
-        self.address, self.nbytes = self.block.address, self.block.nbytes
-        self.is_parallel = any(step.parts > 1 for step in steps)
+        self.nbytes, self.is_parallel = self.block.nbytes, False
+        for step in steps:
+            self.is_parallel |= step.parts > 1
 
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""

@@ -115,8 +115,7 @@ def worker() -> Callable[..., None]:
 @inline
 def hire(pool: Any, threads: int, work: int) -> None:
     """Start the workers that are missing. Call it with the GIL. One that fails to start is just absent."""
-    while pool[STARTED] + 1 < threads:
-        number = pool[STARTED] + 1
+    for number in range(pool[STARTED] + 1, threads):
         me = pool + WORKERS + number * WORKER_WORDS
         me[NUMBER], me[LOCK], pool[STARTED] = number, new_lock(), number
         if me[LOCK]:
@@ -128,12 +127,10 @@ def hire(pool: Any, threads: int, work: int) -> None:
 def share_step(pool: Any, step: int, operands: int, parts: int, threads: int) -> int:
     pool[STEP], pool[OPERANDS], pool[PARTS], pool[DONE], pool[FAULT] = step, operands, parts, 0, 0
     atomic_exchange(pool + TICKET, (threads << 32) + parts)
-    number = 1
-    while number < min(threads, parts):
+    for number in range(1, min(threads, parts)):
         other = pool + WORKERS + number * WORKER_WORDS
         if atomic_exchange(other + ASLEEP, 0):
             release_lock(other[LOCK])
-        number += 1
     turn = 0
     while atomic_load(pool + DONE) < parts:
         if not run_one_part(pool, 0):
@@ -170,10 +167,10 @@ STEP_BYTES = 8 * len(Step._fields)
 def whole_plans() -> Callable[..., int]:
     def task(headers: int, operands: int, begin: int, end: int, scratch: int, _: int) -> int:
         """Each item is a plan, which one thread runs from start to finish."""
-        fault = 0
-        while begin < end and not fault:
-            fault = run_steps(read(Header, headers, begin), at(operands, I64), scratch, 1, at(0, I64))
-            begin += 1
-        return fault
+        for index in range(begin, end):
+            fault: int = run_steps(read(Header, headers, index), at(operands, I64), scratch, 1, at(0, I64))
+            if fault:
+                return fault
+        return 0
 
     return task

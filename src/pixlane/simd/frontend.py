@@ -1,6 +1,6 @@
 """Python functions to LLVM IR, through Numba's bytecode analysis, type inference and lowering.
 
-The contexts here are private and load none of Numba's NumPy support. That saves a second on the
+The contexts here are private and load none of Numba's NumPy support. That saves half a second on the
 first compile and leaves the process's own use of Numba untouched. Every operator is an op, so
 scalars and vectors follow the same rules and float32 never widens by accident.
 """
@@ -12,19 +12,18 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba.cpython.builtins
-import numba.cpython.iterators
 import numba.cpython.numbers
-import numba.cpython.rangeobj
-import numba.cpython.tupleobj  # noqa: F401  (these five register the lowering of loops and tuples)
+import numba.cpython.tupleobj  # noqa: F401  (these three register the lowering of constants and tuples)
 from llvmlite import ir
-from numba.core import compiler, cpu, datamodel, funcdesc, lowering, targetconfig, types, typing
+from numba.core import compiler, cpu, datamodel, funcdesc, ir_utils, lowering, targetconfig, types, typing
 from numba.core import ir as numba_ir
 from numba.core.typed_passes import type_inference_stage
+from numba.core.typing import collections
 
-from . import ops
+from . import loops, ops
 from .kinds import BOOL, F32, F64, I64, Kind
 from .language import Inline, Op
-from .values import Ptr, Vec, as_value, builder, emitting_to, ir_type
+from .values import Ptr, Variable, Vec, as_value, builder, emitting_to, ir_type
 
 _SCALARS = {BOOL: types.boolean, I64: types.int64, F32: types.float32, F64: types.float64}
 _SCALAR_KINDS = {scalar: kind for kind, scalar in _SCALARS.items()}
@@ -72,7 +71,12 @@ datamodel.default_manager.register(StaticType, datamodel.models.OpaqueModel)
 
 
 class _TypingContext(typing.BaseContext):  # type: ignore[misc]
-    pass
+    def refresh(self) -> None:
+        """Declarations of operators and of NumPy are not needed, and would load the whole of Numba."""
+
+    def init(self) -> None:
+        for attributes in (collections.NamedTupleAttribute, collections.NamedTupleClassAttribute):
+            self.insert_attributes(attributes(self))
 
 
 class _TargetContext(cpu.CPUContext):  # type: ignore[misc]
@@ -81,6 +85,9 @@ class _TargetContext(cpu.CPUContext):  # type: ignore[misc]
 
     def post_lowering(self, module: Any, library: Any) -> None:
         """Kernels allocate nothing, so Numba's runtime is not linked."""
+
+    def is_true(self, to: Any, of: Any, value: Any) -> Any:
+        return to.icmp_signed("!=", value, value.type(0))
 
     def get_function(self, function: Any, signature: Any, _firstcall: bool = True) -> Any:
         if not isinstance(function, StaticType):
@@ -99,7 +106,6 @@ class _TargetContext(cpu.CPUContext):  # type: ignore[misc]
 
 _TYPING = _TypingContext()
 _TARGET = _TargetContext(_TYPING, "cpu")
-_TYPING.refresh()
 _TARGET.refresh()
 
 
@@ -113,6 +119,8 @@ def _from_numba(of: Any, value: Any) -> Any:
     if isinstance(of, types.BaseTuple):
         items = [_from_numba(item, builder().extract_value(value, index)) for index, item in enumerate(of)]
         return of.instance_class(*items) if isinstance(of, types.BaseNamedTuple) else tuple(items)
+    if isinstance(of, types.CPointer):
+        return Variable(value)
     if isinstance(of, ValueType):
         return Ptr(Vec(value, I64, 0), of.kind) if of.lanes is None else Vec(value, of.kind, of.lanes)
     return Vec(value, _SCALAR_KINDS[of], 0)
@@ -125,6 +133,8 @@ def _to_numba(value: Any) -> tuple[Any, Any]:
         item_types, items = zip(*map(_to_numba, value), strict=True)
         of = types.BaseTuple.from_types(item_types, type(value))
         return of, _TARGET.make_tuple(builder(), of, items)
+    if isinstance(value, Variable):
+        return types.CPointer(types.int64), value.ir
     if isinstance(value, Ptr):
         return ValueType(value.kind, None), value.address.ir
     value = as_value(value)
@@ -152,6 +162,7 @@ def _operator(function: Callable[..., Any]) -> Op:
 
 
 _BUILTINS = {
+    range: loops.counting,
     min: ops.minimum,
     max: ops.maximum,
     abs: ops.absolute,
@@ -159,6 +170,19 @@ _BUILTINS = {
     float: Op(lambda x: as_value(x).to(F64)),
     bool: Op(lambda x: as_value(x) != False),  # noqa: E712
     operator.not_: Op(lambda x: as_value(x) == False),  # noqa: E712
+}
+
+
+@cache
+def _item(index: int) -> Op:
+    return Op(lambda values: values[index])
+
+
+_FOR_LOOP = {
+    "getiter": Op(lambda counter: counter),
+    "iternext": loops.advance,
+    "pair_first": _item(0),
+    "pair_second": _item(1),
 }
 
 
@@ -175,20 +199,25 @@ def _as_op_call(statement: Any) -> tuple[Any, list[Any]] | None:
             return expression.fn, [expression.value]
         case "getitem", expression:
             return operator.getitem, [expression.value, expression.index]
+        case "static_getitem", expression:
+            return _item(expression.index), [expression.value]
+        case step, expression if step in _FOR_LOOP:
+            return _FOR_LOOP[step], [expression.value]
     return None
 
 
 def _use_ops(block: Any) -> None:
-    """Rewrite the block's operators and arithmetic builtins as calls of ops."""
+    """Rewrite the block's operators, loops and arithmetic builtins as calls of ops."""
     statements, block.body = block.body, []
     for statement in statements:
         place, value = statement.loc, getattr(statement, "value", None)
         if isinstance(value, numba_ir.Global) and callable(value.value) and value.value in _BUILTINS:
-            value.value = _BUILTINS[value.value]
+            value.name, value.value = f"op_{value.name}", _BUILTINS[value.value]
         if found := _as_op_call(statement):
             function, operands = found
             called, ignored = block.scope.make_temp(place), block.scope.make_temp(place)
-            chosen = numba_ir.Global(function.__name__, _BUILTINS.get(function) or _operator(function), place)
+            as_op = function if isinstance(function, Op) else _BUILTINS.get(function) or _operator(function)
+            chosen = numba_ir.Global(function.__name__, as_op, place)
             block.body.append(numba_ir.Assign(chosen, called, place))
             result = ignored if function is operator.setitem else statement.target
             statement = numba_ir.Assign(numba_ir.Expr.call(called, operands, (), place), result, place)
@@ -215,7 +244,7 @@ def lower(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     code = compiler.run_frontend(function)
     for block in code.blocks.values():
         _use_ops(block)
-    code._definitions = numba.core.ir_utils.build_definitions(code.blocks)
+    code._definitions = ir_utils.build_definitions(code.blocks)
     typemap, returns, calltypes, _ = type_inference_stage(_TYPING, _TARGET, code, arguments, None)
     described = _Descriptor.from_specialized_function(
         code, typemap, returns, calltypes, None, inline=True, noalias=False, abi_tags=()

@@ -4,6 +4,7 @@ The integer ops give the same values everywhere. An intrinsic that the target la
 process, so each one sits behind a test of TARGET.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -82,17 +83,35 @@ def dot_byte_pairs(pixels: Vec, weights: Vec) -> Vec:
 
 @op
 def accumulate_rows(sums: Vec, a: Vec, b: Vec, weights: Ptr) -> Vec:
-    """sums + a * weights[0] + b * weights[1], from int16 to int32.
+    """sums + a * w[0] + b * w[1], in lanes twice as wide. The weights are one 32-bit word.
 
-    The lanes of `sums` are in an order of the target's choosing, which `narrow_sums` undoes.
+    Rows of int16 have int16 weights. Rows of uint8 have the int8 weights w[0] w[1] w[0] w[1], and
+    a * w[0] + b * w[1] must fit int16. The lanes of `sums` are in an order of the target's choosing,
+    which `narrow_sums` (int32) or `ordered_sums` (int16) undoes.
     """
-    if not _has_x86("pmaddwd"):
-        first, second = (filled(load_constant(weights + k, 0), I16, a.lanes).to(I32) for k in (0, 1))
-        return sums + a.to(I32) * first + b.to(I32) * second
-    pairs = zip(a.pieces(VECTOR), b.pieces(VECTOR), strict=True)
-    interleaved = joined([half for pair in pairs for half in zipped(*pair)])
-    both = filled(load_constant(at(weights, I32), 0), I32, a.lanes).view(I16)
-    return sums + _x86("pmaddwd", I32, interleaved, both)
+    instruction, kind = ("pmaddwd", I16) if a.kind is I16 else ("pmaddubsw", I8)
+    if not _has_x86(instruction):
+        first, second = (filled(load_constant(at(weights, kind) + k, 0), kind, a.lanes) for k in (0, 1))
+        return sums + a.to(sums.kind) * first.to(sums.kind) + b.to(sums.kind) * second.to(sums.kind)
+    size = min(VECTOR, a.lanes * a.kind.size)
+    interleaved = joined([half for pair in zip(a.pieces(size), b.pieces(size), strict=True) for half in zipped(*pair)])
+    return sums + _x86(instruction, sums.kind, interleaved, repeated_word(weights, kind, interleaved.lanes))
+
+
+@op
+def repeated_word(word: Ptr, kind: Kind, lanes: int) -> Vec:
+    """A 32-bit word of a table, over and over. Narrower elements would cost a shuffle to spread."""
+    return filled(load_constant(at(word, I32), 0), I32, lanes * kind.size // 4).view(kind)
+
+
+@op
+def ordered_sums(sums: Vec) -> Vec:
+    """The int16 sums of `accumulate_rows` in their true order."""
+    if not _has_x86("pmaddubsw"):
+        return sums
+    blocks, count = sums.pieces(BLOCK), min(VECTOR, sums.lanes) // BLOCK
+    starts = range(0, len(blocks), 2 * count)
+    return joined([blocks[start + block + half] for start in starts for block in range(count) for half in (0, count)])
 
 
 def _pack(value: Vec, kind: Kind) -> Vec:
@@ -184,13 +203,26 @@ def convert(value: Vec, kind: Kind) -> Vec:
 
 
 @op
+def load_blocks(addresses: Sequence[Any], kind: Kind, size: int = BLOCK) -> Vec:
+    """`size` bytes from each address, end to end."""
+    parts = [at(address, kind).load(size // kind.size) for address in addresses]
+    if TARGET.isa != "avx2" or len(parts) != 2:
+        return joined(parts)
+    # A broadcast and a blend take half the time of an insert on Zen, but LLVM would merge them into one.
+    low, high = (joined([part.view(I32)] * 2) for part in parts)
+    signature = ir.FunctionType(low.ir.type, [low.ir.type] * 2)
+    blended = builder().asm(signature, "vpblendd $$240, $2, $1, $0", "=x,x,x", [low.ir, high.ir], False)
+    return low.like(blended).view(kind)
+
+
+@op
 def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Vec:
     """One vector of bytes, each chosen by `pattern` from a window of the row; 128 chooses zero.
 
     The vector is cut into TARGET.windows equal parts. Part k reads TARGET.window_bytes at row + starts[k].
     """
-    windows = [at(row + load_constant(starts + k, 0), U8).load(TARGET.window_bytes) for k in range(TARGET.windows)]
-    table, indices = joined(windows), load_constant(pattern, VECTOR)
+    addresses = [row + load_constant(starts + k, 0) for k in range(TARGET.windows)]
+    table, indices = load_blocks(addresses, U8, TARGET.window_bytes), load_constant(pattern, VECTOR)
     if TARGET.isa == "avx512vbmi":
         chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, indices.ir))
         result: Vec = select(indices < 128, chosen, 0)
@@ -203,7 +235,7 @@ def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Vec:
     result = indices
     for lane in range(VECTOR):
         index = indices.lane(lane).to(I64) % TARGET.window_bytes
-        byte = builder().extract_element(windows[lane * TARGET.windows // VECTOR].ir, index.ir)
+        byte = builder().extract_element(table.ir, (index + lane // TARGET.window_bytes * TARGET.window_bytes).ir)
         result = result.like(builder().insert_element(result.ir, byte, ir_type(I32)(lane)))
     result = select(indices < 128, result, 0)
     return result

@@ -7,7 +7,6 @@
 Entry points take and return int64 only, so any of them can be called through its address.
 """
 
-import ctypes
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
 from typing import Any
@@ -42,17 +41,11 @@ class Variant:
 
     def __init__(self, factory: Callable[..., Callable[..., Any]], parameters: tuple[Any, ...]) -> None:
         self.name = f"{factory.__name__}({', '.join(map(repr, parameters))})"
-        self.body = factory(*parameters)
+        self.module, self.body = factory.__module__, factory(*parameters)
 
     @cached_property
     def address(self) -> int:
-        return loader.load(f"{self.body.__module__}.{self.name}", self.body)
-
-    @cached_property
-    def call(self) -> Callable[..., int]:
-        """The entry point as a Python function. It keeps the GIL: planning takes microseconds."""
-        arguments = [ctypes.c_int64] * self.body.__code__.co_argcount
-        return ctypes.PYFUNCTYPE(ctypes.c_int64, *arguments)(self.address)
+        return loader.load(f"{self.module}.{self.name}", self.body)
 
     def assembly(self) -> str:
         from .backend import assembly

@@ -40,6 +40,7 @@ if hasattr(os, "register_at_fork"):
 def target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     return llvm.Target.from_triple(TARGET.triple).create_target_machine(
         cpu=TARGET.cpu,
         features=TARGET.features,

@@ -1,13 +1,13 @@
 """Ops that are the same LLVM IR on every CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
 
-from .kinds import BOOL, I64, U8, Kind
+from .kinds import BOOL, I32, I64, U8, Kind
 from .language import op
-from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, joined, matched
+from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, ir_type, joined, matched, suffix
 
 BLOCK = 16  # bytes; x86 shuffles are cheap only within blocks of this size
 
@@ -54,6 +54,18 @@ def select(mask: Any, if_true: Any, if_false: Any) -> Vec:
     return a.like(builder().select(mask.ir, a.ir, b.ir))
 
 
+def when(condition: Vec, make: Callable[[], tuple[Vec, ...]], otherwise: tuple[Vec, ...]) -> tuple[Vec, ...]:
+    """`make() if condition else otherwise`, as a branch within an op."""
+    before = builder().block
+    with builder().if_then(condition.ir, likely=True):
+        made, inside = make(), builder().block
+    merged = tuple(value.like(builder().phi(value.ir.type)) for value in otherwise)
+    for result, new, old in zip(merged, made, otherwise, strict=True):
+        result.ir.add_incoming(new.ir, inside)
+        result.ir.add_incoming(old.ir, before)
+    return merged
+
+
 @op
 def minimum(a: Any, b: Any) -> Vec:
     """a if a < b else b, so a NaN on either side gives b."""
@@ -73,6 +85,26 @@ def clamp(value: Any, low: Any, high: Any) -> Vec:
     """NaN gives `low`."""
     result: Vec = minimum(maximum(value, low), high)
     return result
+
+
+@op
+def lowest_lane(value: Vec) -> Vec:
+    """The least of signed integers."""
+    name = f"llvm.vector.reduce.smin.{suffix(value.kind, value.lanes)}"
+    return Vec(call_ir(name, ir_type(value.kind), value.ir), value.kind, 0)
+
+
+@op
+def cast(value: Vec, kind: Kind) -> Vec:
+    """As in C: integers wrap and floats truncate."""
+    return value.to(kind)
+
+
+@op
+def prefetch(address: Any) -> None:
+    """Start to bring a line into the L1 cache. It is a hint, not an access: any address will do."""
+    reading, keep_close, data = (ir_type(I32)(flag) for flag in (0, 3, 1))
+    call_ir("llvm.prefetch.p0", ir.VoidType(), at(address, U8).typed(), reading, keep_close, data)
 
 
 @op

@@ -1,21 +1,20 @@
 """Argument blocks: NamedTuples that Python packs and compiled code reads, one 8-byte word a field.
 
-A field is an `int`, a `float` or a pointer such as `Int64s`. On the Python side, `int` and
-pointer fields also take an array or a `Block`, whose address is stored and which is kept alive.
+A field is an `int`, a `float`, an `Address` or a pointer such as `Int64s`. On the Python side, the
+last two take an array or a `Block`, whose address is stored and which is kept alive.
 """
 
-import ctypes
-import struct
-from array import array
-from collections.abc import Sequence
-from functools import cache
+import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
 
+from . import cpython as py
 from .kinds import F32, F64, I16, I32, I64, U8
-from .language import op
+from .language import Variant, inline, native, op
 from .ops import at, load_constant
+from .system import call, external, stack
 from .values import Ptr
 
 Address = Annotated[Any, "address"]
@@ -26,45 +25,108 @@ Int64s = Annotated[Any, I64]
 Float32s = Annotated[Any, F32]
 Float64s = Annotated[Any, F64]
 
-# Where the fields of NumPy's PyArrayObject start, and with them the data pointer. NumPy's C ABI fixes it.
-OBJECT_HEADER = object.__basicsize__
-_read_word = ctypes.c_int64.from_address
-_OBJECT_OVERHEAD = 256  # bytes of Python objects around a block or an array
+_OVERHEAD = 256  # bytes of Python objects around a block or an array
+_as_float, _error = external("PyFloat_AsDouble", F64), external("PyErr_Occurred")
 
 
-def data_address(values: np.ndarray) -> int:
-    """As `values.ctypes.data`, in a tenth of the time."""
-    return _read_word(id(values) + OBJECT_HEADER).value
+class _FloatFields(dict[type, int]):
+    """For each type of record, a bit for each field that is a float."""
+
+    def __missing__(self, record: type) -> int:
+        return self.setdefault(record, sum(1 << i for i, of in enumerate(record.__annotations__.values()) if of is float))
 
 
-@cache
-def _layout(record: type) -> tuple[struct.Struct, tuple[int, ...]]:
-    """How to pack the record, and which of its fields may refer to other memory."""
-    fields = list(record.__annotations__.values())
-    packing = struct.Struct("".join("d" if field is float else "q" for field in fields))
-    return packing, tuple(index for index, field in enumerate(fields) if field not in (int, float))
+_FLOAT_FIELDS = _FloatFields()
 
 
 class Block:
-    """Records of one type, packed end to end. `nbytes` counts all that they refer to as well."""
+    """Records of one type, packed end to end."""
 
-    __slots__ = ("_words", "address", "nbytes", "records")
+    __slots__ = ("_words", "records")  # compiled code reads the first
 
     def __init__(self, *records: Sequence[Any]) -> None:
         self.records = records
-        self._words = words = array("q")
-        nbytes = _OBJECT_OVERHEAD
-        for record in records:
-            packing, references = _layout(type(record))
-            fields = list(record)
-            for index in references:
-                field = fields[index]
-                if type(field) is not int:
-                    fields[index] = field.address if type(field) is Block else data_address(field)
-                    nbytes += field.nbytes + _OBJECT_OVERHEAD
-            words.frombytes(packing.pack(*fields))
-        self.address, count = words.buffer_info()
-        self.nbytes = nbytes + 16 * count
+        self._words: bytes = _pack(records, _FLOAT_FIELDS[type(records[0])] if records else 0)
+
+    @property
+    def nbytes(self) -> int:
+        """Its size, with all that it refers to. It is stored in front of the records."""
+        return int.from_bytes(self._words[:8], sys.byteorder)
+
+
+@op
+def block_address(block: Any) -> Any:
+    """Where the records of a Block object start."""
+    return py.bytes_data(py.fields(block)[0]) + 8
+
+
+@inline
+def word_and_size(types: py.Known, value: int) -> tuple[int, int]:
+    """What stands for an integer, an array or a Block, and how much memory is behind it."""
+    if py.type_of(value) == types.extra:
+        address = block_address(value)
+        return address, at(address, I64)[-1]
+    if py.type_of(value) != types.ndarray:
+        return py.as_int(value), 0
+    array = py.fields(value)
+    size = py.fields(array[py.DESCR])[py.ITEM_SIZE]
+    for axis in range(py.axes_of(value)):
+        size *= at(array[py.SHAPE], I64)[axis]
+    return array[py.DATA], size + _OVERHEAD
+
+
+@op
+def _float_bits(value: Any) -> Any:
+    return _as_float(value).view(I64)
+
+
+@native
+def packer() -> Callable[..., int]:
+    def pack(context: int, arguments: int, _: int) -> Any:
+        """pack(records, float fields) -> bytes"""
+        types, records, floats = py.known(context), at(arguments, I64)[0], py.as_int(at(arguments, I64)[1])
+        count = py.fields(records)[py.LENGTH]
+        length = py.fields(py.tuple_item(records, 0))[py.LENGTH] if count else 0
+        packed, total = py.new_bytes(0, 8 + 8 * count * length), _OVERHEAD + 48 * count * length
+        if not packed:
+            return packed
+        words = at(py.bytes_data(packed), I64)
+        for index in range(count * length):
+            value = py.tuple_item(py.tuple_item(records, index // length), index % length)
+            if floats >> index % length & 1:
+                words[index + 1] = _float_bits(value)
+            else:
+                words[index + 1], size = word_and_size(types, value)
+                total += size
+        words[0] = total
+        if _error():
+            py.release(packed)
+            return 0
+        return packed
+
+    return pack
+
+
+@native
+def invoker() -> Callable[..., int]:
+    def invoke(context: int, arguments: int, count: int) -> Any:
+        types, words = py.known(context), stack(I64, 9)
+        for index in range(count):
+            words[index], _ = word_and_size(types, at(arguments, I64)[index])
+        if _error():
+            return 0
+        return py.from_int(call(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8]))
+
+    return invoke
+
+
+_pack = py.builtin(globals(), "_pack", packer, Block)
+_invoke = py.builtin(globals(), "_invoke", invoker, Block)
+
+
+def invoke(variant: Variant, *arguments: Any) -> int:
+    """Call an entry point on up to 8 integers, arrays and Blocks. It keeps the GIL: this is for planning."""
+    return _invoke(variant.address, *arguments)  # type: ignore[no-any-return]
 
 
 @op

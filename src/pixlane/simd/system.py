@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from .kinds import BOOL, I64, Kind
 from .language import op
-from .values import Ptr, Vec, as_value, builder, call_ir, ir_type
+from .values import Ptr, Variable, Vec, as_value, builder, call_ir, ir_type
 
 _WORD = ir_type(I64)
 
@@ -23,20 +23,24 @@ def call(address: Vec, *arguments: Any) -> Vec:
     return Vec(builder().call(function, _words(arguments)), I64, 0)
 
 
-def external(name: str) -> Callable[..., Any]:
-    """An op that calls a C function of the process. Arguments and result are pointer-sized."""
-    return op(lambda *arguments: Vec(call_ir(name, _WORD, *_words(arguments)), I64, 0))
+def external(name: str, returns: Kind = I64) -> Callable[..., Any]:
+    """An op that calls a C function of the process. Its arguments are pointer-sized."""
+    return op(lambda *arguments: Vec(call_ir(name, ir_type(returns), *_words(arguments)), returns, 0))
+
+
+def _on_stack(of: Any) -> Any:
+    with builder().goto_entry_block():
+        return builder().alloca(of)
 
 
 @op
 def stack(kind: Kind, count: int) -> Ptr:
     """Uninitialised room for `count` elements, until the entry point returns."""
-    block = builder().block
-    builder().position_at_start(builder().function.entry_basic_block)
-    room = builder().alloca(ir.ArrayType(ir_type(kind), count))
-    room.align = 64
-    builder().position_at_end(block)
-    return Ptr(Vec(builder().ptrtoint(room, _WORD), I64, 0), kind)
+    return Ptr(Vec(builder().ptrtoint(_on_stack(ir.ArrayType(ir_type(kind), count)), _WORD), I64, 0), kind)
+
+
+def variable() -> Variable:
+    return Variable(_on_stack(_WORD))
 
 
 @op

@@ -64,3 +64,4 @@ def detect() -> Target:
 
 TARGET = detect()
 VECTOR = TARGET.vector_bytes
+REGISTER_BYTES = VECTOR * (32 if TARGET.is_neon or VECTOR == 64 else 16)

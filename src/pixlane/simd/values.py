@@ -72,7 +72,8 @@ class Vec:
     __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", swap=True)
     __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", swap=True)
     __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
-    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
+    __lshift__, __rlshift__ = _arithmetic("shl"), _arithmetic("shl", swap=True)
+    __rshift__, __rrshift__ = _arithmetic("ashr"), _arithmetic("ashr", swap=True)
     # These two truncate, so they agree with Python only on operands that are not negative.
     __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem")
     __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
@@ -151,6 +152,13 @@ class Ptr:
     def store(self, value: Vec) -> None:
         assert value.kind is self.kind, (value.kind, self.kind)
         builder().store(value.ir, self.typed(value.lanes), align=1)
+
+
+@dataclass(eq=False)
+class Variable:
+    """An int64 on the stack. Its address is never taken as a number, so LLVM keeps it in a register."""
+
+    ir: Any
 
 
 def _shuffle(a: Vec, b: Vec, order: list[int]) -> Vec:

@@ -15,12 +15,14 @@ import numpy as np
 
 from ...simd.isa import look_up
 from ...simd.language import inline, native, op
-from ...simd.ops import at
-from ...simd.records import Block, Bytes, Int64s, read
+from ...simd.kinds import I64, U8
+from ...simd.ops import at, cast, load, lowest_lane, select, store
+from ...simd.records import Address, Bytes, Int64s, invoke, read
 from ...simd.target import TARGET, VECTOR
-from ...simd.values import Vec, joined
+from ...simd.values import Ptr, Vec, joined
+from .stage import GROUP, row_group, scatter
 
-ZERO = 1 << 62  # as an offset, it yields an element of zero bytes
+ZERO = 1 << 62  # as an offset, it yields a zero byte
 WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
 PART = VECTOR // WINDOWS  # the bytes of a vector that one window feeds
 
@@ -31,73 +33,47 @@ class Program(NamedTuple):
     patterns: Bytes  # [vector, round, byte]
 
 
-class _Request(NamedTuple):
-    offsets: Int64s
-    parts: int
-    elements: int  # in a part
-    itemsize: int
-    last_start: int
-
-
-@inline
-def lowest_from(offsets: Any, count: int, floor: int) -> int:
-    lowest, index = ZERO, 0
-    while index < count:
-        lowest = min(lowest, offsets[index] if offsets[index] >= floor else ZERO)
-        index += 1
-    return lowest
+@op
+def on_boundary(table: Ptr) -> Ptr:
+    """Tables have a vector of slack and start at its first boundary, so that no load straddles a cache line."""
+    return Ptr(table.address + (VECTOR - 1) & -VECTOR, table.kind)
 
 
 @native
 def program_writer() -> Callable[..., int]:
-    def write(request_address: int, program_address: int) -> int:
-        """Cover each part's elements with windows from left to right. Returns the rounds that takes.
+    def write(offsets: int, parts: int, low: int, high: int, rounds: int, starts: int, patterns: int) -> int:
+        """Cover each part's bytes with windows from left to right. Returns the rounds that this takes.
 
-        Only as many rounds are written as the program has room for.
+        It writes only as many rounds as it is told that there are.
         """
-        request, program = read(_Request, request_address), read(Program, program_address)
-        most, part = 1, 0
-        while part < request.parts:
-            offsets, turn = request.offsets + part * request.elements, 0
-            lowest = lowest_from(offsets, request.elements, -ZERO)
-            while lowest != ZERO:
-                start = min(lowest, request.last_start)
-                beyond = start + WINDOW - request.itemsize + 1
-                slot = (part // WINDOWS * program.rounds + turn) * WINDOWS + part % WINDOWS
-                if turn < program.rounds:
-                    program.starts[slot], element = start, 0
-                    while element < request.elements:
-                        byte = 0
-                        while lowest <= offsets[element] < beyond and byte < request.itemsize:
-                            place = slot * PART + element * request.itemsize + byte
-                            program.patterns[place], byte = offsets[element] - start + byte, byte + 1
-                        element += 1
-                lowest, turn = lowest_from(offsets, request.elements, beyond), turn + 1
-            most, part = max(most, turn), part + 1
+        most = 1
+        for part in range(parts):
+            wanted, turn = load(at(offsets, I64) + part * PART, PART), 0
+            lowest = lowest_lane(wanted)
+            while lowest < ZERO or turn < rounds:
+                start = min(lowest, high - WINDOW) if lowest < ZERO else low
+                found, slot = wanted < start + WINDOW, (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS
+                if turn < rounds:
+                    at(starts, I64)[slot] = start
+                    store(on_boundary(at(patterns, U8)) + slot * PART, cast(select(found, wanted - start, 128), U8))
+                wanted, turn = select(found, ZERO, wanted), turn + 1
+                lowest = lowest_lane(wanted)
+            most = max(most, turn)
         return most
 
     return write
 
 
-def plan_program(offsets: np.ndarray, itemsize: int, extent: tuple[int, int]) -> Program:
-    """The program that gathers the elements at these byte offsets, which fill whole vectors.
+def plan_program(offsets: np.ndarray, extent: tuple[int, int]) -> Program:
+    """The program that gathers the bytes at these offsets, which are dense int64 and fill whole vectors.
 
     It reads only within `extent`, which must hold a window.
     """
-    offsets = np.ascontiguousarray(offsets, np.int64)
-    low, high = extent
-    parts = offsets.size * itemsize // PART
-    request, write = Block(_Request(offsets, parts, PART // itemsize, itemsize, high - WINDOW)), program_writer().call
-    rounds = write(request.address, _NO_ROOM.address)
-    starts, patterns = np.empty(parts * rounds, np.int64), np.empty(parts * rounds * PART, np.uint8)
-    starts.fill(low)
-    patterns.fill(128)
-    block = Block(program := Program(rounds, starts, patterns))
-    write(request.address, block.address)
-    return program
-
-
-_NO_ROOM = Block(Program(0, 0, 0))
+    parts, writer = offsets.size // PART, program_writer()
+    rounds = invoke(writer, offsets, parts, *extent, 0, 0, 0)
+    starts, patterns = np.empty(parts * rounds, np.int64), np.empty(parts * rounds * PART + VECTOR, np.uint8)
+    invoke(writer, offsets, parts, *extent, rounds, starts, patterns)
+    return Program(rounds, starts, patterns)
 
 
 def covering(count: int, lanes: int) -> np.ndarray:
@@ -112,22 +88,48 @@ def covering(count: int, lanes: int) -> np.ndarray:
 
 @op
 def one_round(rows: tuple[Vec, ...], starts: Any, patterns: Any, slot: Any) -> Vec:
-    return joined([look_up(row, starts + slot * WINDOWS, patterns + slot * VECTOR) for row in rows])
+    return joined([look_up(row, starts + slot * WINDOWS, on_boundary(patterns) + slot * VECTOR) for row in rows])
 
 
 @inline
-def gather(rows: tuple[int, ...], program: Program, vector: int) -> Vec:
-    """One vector of the program's bytes from each row, end to end."""
-    slot = vector * program.rounds
+def gather(rows: tuple[int, ...], program: Any, rounds: int, vector: int) -> Vec:
+    """One vector of the program's bytes from each row, end to end. A constant `rounds` removes the loop."""
+    slot = vector * rounds
     picked: Vec = one_round(rows, program.starts, program.patterns, slot)
-    while slot + 1 < (vector + 1) * program.rounds:
-        slot += 1
-        picked |= one_round(rows, program.starts, program.patterns, slot)
+    for turn in range(1, rounds):
+        picked |= one_round(rows, program.starts, program.patterns, slot + turn)
     return picked
 
 
-@op
-def scatter(rows: tuple[Vec, ...], index: Any, values: Vec) -> None:
-    """Store an equal share of the values in each row, from element `index` on."""
-    for row, share in zip(rows, values.pieces(values.lanes * values.kind.size // len(rows)), strict=True):
-        (at(row, values.kind) + index).store(share)
+class Lookups(NamedTuple):
+    """The arguments of a `lookup_stage`."""
+
+    rounds: int
+    starts: Int64s
+    patterns: Bytes
+    width: int  # output elements in a row
+    weights: Address = 0
+
+
+def lookup_stage(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
+    """The body of a stage whose output vectors are `make(rows, plan, rounds, vector)`, for GROUP rows at once."""
+
+    @inline
+    def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int) -> None:
+        for vector in range((plan.width + lanes - 1) // lanes):
+            scatter(targets, min(vector * lanes, plan.width - lanes), make(sources, plan, rounds, vector))
+
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        plan = read(Lookups, args)
+        for first in range(0, count, GROUP):
+            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
+            if plan.rounds == 1:
+                sweep(sources, targets, plan, 1)
+            elif plan.rounds == 2:
+                sweep(sources, targets, plan, 2)
+            else:
+                sweep(sources, targets, plan, plan.rounds)
+
+    return stage

@@ -5,36 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...runtime.plan import remembered
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at
-from ...simd.records import Address, Block, Int64s, read
+from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
-from .lookup import WINDOW, Program, covering, gather, plan_program, scatter
-from .stage import GROUP, Row, Stage, row_group
-
-
-class _Picks(NamedTuple):
-    program: Address
-    width: int  # bytes
+from .lookup import WINDOW, Lookups, covering, gather, lookup_stage, plan_program
+from .stage import ANY_ROWS, Row, Stage
 
 
 @native
 def pick_bytes() -> Callable[..., None]:
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        picks = read(_Picks, args)
-        program, first = read(Program, picks.program), 0
-        while first < count:
-            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
-            vector = 0
-            while vector * VECTOR < picks.width:
-                scatter(targets, min(vector * VECTOR, picks.width - VECTOR), gather(sources, program, vector))
-                vector += 1
-            first += GROUP
-
-    return stage
+    return lookup_stage(VECTOR, gather)
 
 
 @op
@@ -53,10 +36,8 @@ def move_ends(dst: Any, src: Any, count: Any, size: int) -> None:
 def copy_run(dst: int, src: int, count: int) -> None:
     """Copy one byte or more. Unlike a call of memcpy, this is cheap for a few bytes."""
     if count >= 32:
-        done = 0
-        while done < count - 32:
+        for done in range(0, count - 32, 32):
             move(dst + done, src + done, 32)
-            done += 32
         move(dst + count - 32, src + count - 32, 32)
     elif count >= 16:
         move_ends(dst, src, count, 16)
@@ -85,15 +66,13 @@ def copy_pixels() -> Callable[..., None]:
     def stage(
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
     ) -> None:
-        plan, line = read(_Copies, args), 0
-        while line < count * plan.runs:
-            row, run, x = line // plan.runs, line % plan.runs, 0
-            source = src + at(rows, I64)[row] * src_pitch + run * plan.src_run_stride
-            target = dst + row * dst_pitch + run * plan.dst_run_stride
-            while x < plan.pixels:
-                copy_run(target + x * plan.dst_pixel_stride, source + plan.offsets[x], plan.run_bytes)
-                x += 1
-            line += 1
+        plan = read(_Copies, args)
+        for row in range(count):
+            for run in range(plan.runs):
+                source = src + at(rows, I64)[row] * src_pitch + run * plan.src_run_stride
+                target = dst + row * dst_pitch + run * plan.dst_run_stride
+                for x in range(plan.pixels):
+                    copy_run(target + x * plan.dst_pixel_stride, source + plan.offsets[x], plan.run_bytes)
 
     return stage
 
@@ -107,7 +86,7 @@ def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
     runs = 1 if source.has_dense_pixels and target.has_dense_pixels else source.channels
     run_bytes = source.channels * source.itemsize // runs
     copies = _Copies(offsets, len(offsets), target.pixel_stride, runs, run_bytes, source.channel_stride, target.channel_stride)
-    return Stage("copy", copy_pixels().address, Block(copies), 0, size)
+    return Stage(copy_pixels().address, Block(copies), 0, size, ANY_ROWS)
 
 
 def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
@@ -117,13 +96,19 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
     if (
         (columns is None and source.is_dense)
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
-        or source.itemsize not in (1, 2, 4, 8)
         or high - low < WINDOW
         or abs(source.pixel_stride) > 4 * WINDOW  # a window would find a single element
         or target.size < VECTOR
     ):
         return copy_stage(source, columns, target)
-    pixel, channel = np.divmod(covering(target.pixels * source.channels, VECTOR // source.itemsize), source.channels)
-    offsets = (pixel if columns is None else columns[pixel].astype(np.int64)) * source.pixel_stride
-    program = plan_program(offsets + channel * source.channel_stride, source.itemsize, (low, high))
-    return Stage("pick", pick_bytes().address, Block(_Picks(Block(program), target.size)), 0, target.size)
+    pixel, within = _places(target.pixels, *source[1:3], source.channel_stride)
+    starts = (np.arange(source.pixels) if columns is None else columns.astype(np.int64)) * source.pixel_stride
+    program = plan_program(starts.take(pixel) + within, (low, high))
+    return Stage(pick_bytes().address, Block(Lookups(*program, target.size)), 0, target.size, ANY_ROWS)
+
+
+@remembered
+def _places(pixels: int, channels: int, itemsize: int, channel_stride: int) -> np.ndarray:
+    """For each byte of the output's vectors: its pixel, and its offset from that pixel in the source."""
+    pixel, rest = np.divmod(covering(pixels * channels * itemsize, VECTOR), channels * itemsize)
+    return np.stack([pixel, rest // itemsize * channel_stride + rest % itemsize])

@@ -8,24 +8,27 @@ For r below `count`, it reads the row at src + rows[r] * src_pitch and writes th
 from typing import Any, NamedTuple
 
 from ...simd.language import op
-from ...simd.ops import load_constant, minimum
-from ...simd.records import Block
+from ...simd.ops import at, load_constant, minimum
+from ...simd.records import Address
+from ...simd.values import Vec
+
+
+ANY_ROWS = 8  # the block of a stage that has no preference: enough rows to hide the call, few enough for L1
 
 
 class Stage(NamedTuple):
     """Vector code has a least width, so `reads` and `writes`, in bytes, can exceed a narrow row."""
 
-    name: str
     function: int
-    args: Block
+    args: Address
     reads: int
     writes: int
-    block: int = 8  # rows that it likes to get at a time
+    block: int = ANY_ROWS  # rows that it likes to get at a time
     scratch: int = 0
 
     @property
     def nbytes(self) -> int:
-        return self.args.nbytes
+        return self.args.nbytes  # type: ignore[no-any-return]
 
 
 class Row(NamedTuple):
@@ -70,3 +73,11 @@ def row_group(src: Any, src_pitch: Any, rows: Any, first: Any, count: Any, dst: 
     numbers = [minimum(first + offset, count - 1) for offset in range(GROUP)]
     sources = tuple(src + load_constant(rows + number, 0) * src_pitch for number in numbers)
     return sources, tuple(dst + number * dst_pitch for number in numbers)
+
+
+@op
+def scatter(rows: tuple[Vec, ...], index: Any, values: Vec | tuple[Vec, ...]) -> None:
+    """Store a vector in each row, from element `index` on. One wide vector is shared out among them."""
+    shares = values.pieces(values.lanes * values.kind.size // len(rows)) if isinstance(values, Vec) else values
+    for row, share in zip(rows, shares, strict=True):
+        (at(row, share.kind) + index).store(share)

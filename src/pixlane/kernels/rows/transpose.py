@@ -6,11 +6,13 @@ It turns work along a row, which would need a shuffle for every tap, into work a
 from collections.abc import Callable
 from typing import Any
 
+from ...simd.isa import load_blocks
 from ...simd.kinds import I64, Kind
 from ...simd.language import native, op
+from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, transposed
 from ...simd.target import VECTOR
-from ...simd.values import Vec, joined
+from ...simd.values import Vec
 
 SPAN = min(VECTOR, 2 * BLOCK)  # bytes; with wider vectors a tile would outgrow the L1 cache
 
@@ -21,8 +23,8 @@ def _transpose(kind: Kind, source: Callable[[int], Vec], target: Callable[[int],
     The loads fill each vector's blocks from different lines, so no shuffle has to cross a block.
     """
     side = BLOCK // kind.size
-    lines = [at(source(line), kind).load(side) for line in range(SPAN // kind.size)]
-    for line, value in enumerate(transposed([joined(lines[start::side]) for start in range(side)])):
+    lines = [source(line) for line in range(SPAN // kind.size)]
+    for line, value in enumerate(transposed([load_blocks(lines[start::side], kind) for start in range(side)])):
         at(target(line), kind).store(value)
 
 
@@ -42,15 +44,10 @@ def to_tile(kind: Kind) -> Callable[..., None]:
 
     def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
         """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` whole SPANs."""
-        y = 0
-        while y < height:
-            x = 0
-            while x < count:
-                x = min(x, count - columns)
+        for y in range(0, height, group):
+            for x in overlapping(count, columns):
                 target = tile + (x * height + y) * size
                 rows_to_columns(kind, at(rows, I64) + y, (first + x) * size, target, height * size)
-                x += columns
-            y += group
 
     return transpose
 
@@ -61,14 +58,9 @@ def from_tile(kind: Kind) -> Callable[..., None]:
 
     def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
         """rows[y][first + x] = tile[x, y]. `count` covers SPAN bytes or more, and `height` whole BLOCKs."""
-        y = 0
-        while y < height:
-            x = 0
-            while x < count:
-                x = min(x, count - columns)
+        for y in range(0, height, group):
+            for x in overlapping(count, columns):
                 source = tile + (x * height + y) * size
                 columns_to_rows(kind, source, height * size, at(rows, I64) + y, (first + x) * size)
-                x += columns
-            y += group
 
     return transpose

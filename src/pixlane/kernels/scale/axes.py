@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .weights import CUBIC, LANCZOS, REPLICATE, TRIANGLE, Axis, Filtered, Table, table_from_taps
+from .weights import CUBIC, LANCZOS, REPLICATE, TRIANGLE, Filtered, Sampling, Table, table_from_taps
 
 PILLOWS = ("pillow", "pillow12")
 
@@ -86,21 +86,30 @@ class OpenCvPair(NamedTuple):
     m: int
     is_area: bool
 
-    def taps(self) -> tuple[np.ndarray, np.ndarray]:
-        """The inputs, which may lie outside, and their weights in float32."""
+    def _taps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The left input, which may be -1, and the two weights."""
         i, inverse = np.arange(self.m), self.m / self.n
         if self.is_area:
             left = np.floor(i * (1 / inverse))
             fraction = np.maximum((i + 1 - (left + 1) * inverse).astype(np.float32), 0) % 1
         else:
-            left, fraction = np.divmod(((i + 0.5) * (1 / inverse) - 0.5).astype(np.float32), 1)
-        return left.astype(np.int64)[:, None] + (0, 1), np.stack([1 - fraction, fraction], 1)
+            centre = ((i + 0.5) * (1 / inverse) - 0.5).astype(np.float32)
+            fraction = centre - (left := np.floor(centre))
+        weights = np.empty((self.m, 2))
+        weights[:, 0], weights[:, 1] = 1 - fraction, fraction
+        return left.astype(np.int32), weights
 
     def table(self) -> Table:
-        return table_from_taps(self.n, *self.taps())
+        left, weights = self._taps()
+        weights[left < 0], weights[left >= self.n - 1] = (1, 0), (0, 1) if self.n > 1 else (1, 0)
+        return Table(left.clip(0, max(self.n - 2, 0)), weights[:, : self.n].copy(), np.zeros(self.m))
+
+    def unmerged_table(self) -> Table:
+        """Taps on inputs -1..n. Down a column, OpenCV rounds both even where they are the same edge pixel."""
+        return Table(*self._taps(), np.zeros(self.m))
 
 
-def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, grows: bool) -> Axis:
+def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, grows: bool) -> Sampling:
     """`grows` says whether either axis of the image does."""
     if like == "acl":
         return Box(n, m, _acl_box, border, coordinates)
@@ -114,7 +123,7 @@ def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, g
 
 def filter_axis(
     n: int, m: int, method: str, antialias: bool, coordinates: str, border: int, like: str | None, single: bool
-) -> Axis:
+) -> Sampling:
     """`single` says that the data is float32 or narrower, for which torch's coordinates are float32."""
     if n == m:
         return Nearest(n, m)

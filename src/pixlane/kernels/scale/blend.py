@@ -8,147 +8,224 @@ a pixel of many rows after a transposition.
 writes outputs begin..end from `dst` on. Lines have `width` elements, at least the form's `lanes`.
 """
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simd.isa import accumulate_rows, convert, multiply_add, narrow_sums, round_to_int, saturate
-from ...simd.kinds import F32, I8, I16, I32, U8, unsigned
+from ...simd.isa import (
+    accumulate_rows,
+    convert,
+    multiply_add,
+    multiply_high,
+    multiply_high_rounded,
+    narrow_sums,
+    ordered_sums,
+    repeated_word,
+    round_to_int,
+    saturate,
+)
+from ...simd.kinds import F32, I8, I16, I32, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import at, clamp, load_constant, select, splat, store
+from ...simd.ops import at, clamp, load_constant, splat, when
 from ...simd.records import Address, Block, Int32s, read
-from ...simd.values import Ptr, Vec, joined
-from .arithmetic import Form, Pass, fixed_weights
+from ...simd.target import REGISTER_BYTES, VECTOR
+from ...simd.values import Ptr, Vec, as_value, joined
+from ..rows.stage import scatter
+from .arithmetic import Form, Pass
+from .fixed import encoded
 from .weights import Table
 
-_ZEROS = np.zeros(256, np.uint8)
-SPLIT_BITS = 8  # in the low half of a split weight
 
 
 class Taps(NamedTuple):
     first: Int32s
     count: int
-    weights: Address  # [output, tap]; split weights are [output, pair of taps, half, tap]
+    weights: Address  # [output, tap]: floats, or the words that `fixed.py` describes
     stride: int  # weights for each output
-    bias: Address  # [output]: where its sum starts
-    zeros: Address  # a line for taps without weight to read, since 0 * NaN is NaN
-    shift: int
-    scale: float  # 2**-shift
+    bias: Address  # [output]: what is added to its sum, in the type of the weights
+    fraction_bits: int
+    low_bits: int
     zero_point: int
 
 
-def float_weights(table: Table, how: Pass) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and the biases."""
-    bias = np.zeros(len(table.first))
-    np.multiply(table.outside, how.constant, out=bias, where=table.outside != 0)  # the constant may be NaN
-    dtype = how.form.sums.dtype
-    with np.errstate(over="ignore"):
-        return (table.weights * how.gain).astype(dtype) + 0, ((bias - how.zero_point) * how.gain).astype(dtype)
-
-
-def taps_for(table: Table, how: Pass, fixed: np.ndarray | None = None) -> Block:
-    """`fixed` replaces the table's weights with ready integers."""
-    if how.form.sums.is_float:
-        weights, bias = float_weights(table, how)
+def taps_for(table: Table, how: Pass) -> Taps:
+    form, encoding, bits = how.form, how.encoding, how.fraction_bits
+    if form.sums.is_float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            weights = (table.weights * how.gain).astype(form.sums.dtype)
+            bias = np.full(len(weights), how.offset + 0.0, form.sums.dtype)
+            if how.constant:  # which may be NaN
+                bias[...] = np.where(table.outside, table.outside * how.constant * how.gain, 0) + how.offset
     else:
-        weights = np.zeros((len(table.first), table.taps + table.taps % 2), np.int32)
-        weights[:, : table.taps] = fixed_weights(table.weights, how.bits, how.as_peer) if fixed is None else fixed
-        bias = np.full(len(weights), 1 << how.shift - 1 if how.form.rounding == "up" else 0, np.int32)
+        weights, sums, _ = encoded(table, encoding)
+        # In int16, the bias joins sums that have lost bits: those of the low parts, or 15 of each product.
+        unit = 2.0 ** (encoding.bits - (0 if form.sums is I32 else bits if form.split else 15))
+        half = 1 << bits - 1
+        rounding = {(I32, "up"): half, (I16, "even"): half - 1}.get((form.sums, form.rounding), 0)
+        bias = np.empty(len(weights), np.int32)
+        bias.fill(round(how.offset * unit) + rounding)
         if how.constant:
-            bias += np.where(table.outside != 0, (1 << how.bits) - weights.sum(1), 0) * int(how.constant)
-        if how.form.split:
-            pairs = weights.reshape(len(weights), -1, 1, 2)
-            weights = np.concatenate([pairs >> SPLIT_BITS, pairs & (1 << SPLIT_BITS) - 1], 2)
-        weights = weights.astype(np.int16)
-    stride, scale = weights.size // len(weights), 2.0**-how.shift
-    return Block(Taps(table.first, table.taps, weights, stride, bias, _ZEROS, how.shift, scale, how.out_zero_point))
+            shares = np.where(table.outside, 1 - sums / (1 << encoding.bits), 0)
+            bias[...] = bias + np.rint(shares * how.constant * unit).astype(np.int64)  # it may wrap; the sum will fit
+    return Taps(table.first, table.taps, weights, weights.shape[1], bias, bits, encoding.low_bits, how.zero_point)
 
 
 def as_unsigned(pixels: Vec) -> Vec:
     return (pixels ^ -128).view(U8) if pixels.kind is I8 else pixels
 
 
-def as_pixels(values: Vec, form: Form) -> Vec:
-    """int16 saturated to the form's output, undoing `as_unsigned`."""
-    if form.dst is I16:
-        return values
-    pixels: Vec = saturate(values, U8)
-    return pixels.view(I8) ^ -128 if form.dst is I8 else pixels
+def join_bytes(form: Form, high: Vec, low: Vec, fraction_bits: Any) -> Any:
+    """The sums of split int8 weights as one. `high` is negated, and already has the output's scale."""
+    fraction = low >> fraction_bits if form.rounding == "down" else multiply_high_rounded(low, 1 << 15 >> fraction_bits)
+    return fraction - high
+
+
+def _bias(form: Form, taps: Taps, output: Vec, lanes: int) -> Any:
+    return splat(load_constant(at(taps.bias, form.sums if form.sums.is_float else I32) + output, 0), form.sums, lanes)
 
 
 @op
-def start(form: Form, taps: Taps, output: Vec) -> Vec:
-    bias: Vec = splat(load_constant(at(taps.bias, form.sums) + output, 0), form.sums, form.lanes)
-    return joined([splat(0, I32, form.lanes), bias]) if form.split else bias
+def start(form: Form, taps: Taps, output: Vec, lines: tuple[Vec, ...], lanes: int) -> Any:
+    """A vector of sums for each line."""
+    if form.split or form.rounding == "down":
+        return (splat(0, form.sums, lanes * (1 + form.split)),) * len(lines)
+    return (_bias(form, taps, output, lanes),) * len(lines)
 
 
-@op
-def add_taps(form: Form, sums: Vec, taps: Taps, weights: Ptr, line: Vec, step: Vec, k: Any, count: int) -> Vec:
-    """Add `count` lines, from number k on."""
-    lines = [line + step * (k + offset) for offset in range(count)]
-    if form.sums.is_float:
-        for offset, address in enumerate(lines):
-            weight = weights + (k + offset)
-            if form.src.is_float:
-                address = select(load_constant(at(weight, unsigned(form.sums.size)), 0) == 0, taps.zeros, address)
-            sums = multiply_add(convert(at(address, form.src).load(form.lanes), form.sums), load_constant(weight, 0), sums)
+def _add_floats(form: Form, sums: tuple[Vec, ...], weight: Ptr, addresses: list[Vec], is_plain: Any) -> Any:
+    def added() -> tuple[Vec, ...]:
+        values = (convert(at(address, form.src).load(sums[0].lanes), form.sums) for address in addresses)
+        return tuple(multiply_add(value, load_constant(weight, 0), old) for value, old in zip(values, sums, strict=True))
+
+    # 0 * NaN is NaN, so a tap without weight must not be read.
+    has_weight = load_constant(weight, 0) != 0
+    return when(has_weight | is_plain, added, sums) if form.src.is_float else added()
+
+
+def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> Vec:
+    lanes = sums.lanes // (1 + form.split)
+    rows = [as_unsigned(at(address, form.src).load(lanes)) for address in addresses]
+    if form.sums is form.src:  # int16 throughout
+        for k, row in enumerate(rows):
+            weight = repeated_word(weights + k, I16, lanes)
+            sums = sums + multiply_high(row, weight) if form.rounding == "down" else sums - multiply_high_rounded(row, weight)
         return sums
-    rows = [as_unsigned(at(address, form.src).load(form.lanes)).to(I16) for address in lines]
-    halves = sums.pieces(4 * form.lanes)
-    for offset in range(0, count, 2):  # an odd last line pairs with itself, at weight 0
-        a, b, pair = rows[offset], rows[min(offset + 1, count - 1)], weights + (k + offset) * len(halves)
-        halves = [accumulate_rows(half, a, b, pair + 2 * index) for index, half in enumerate(halves)]
+    rows, halves = [row.to(I16) if form.sums is I32 else row for row in rows], sums.pieces(lanes * form.sums.size)
+    for k in range(0, len(rows), 2):  # an odd last tap pairs with itself, at weight 0
+        a, b = rows[k], rows[min(k + 1, len(rows) - 1)]
+        halves = [accumulate_rows(half, a, b, weights + k + index) for index, half in enumerate(halves)]
     return joined(halves)
 
 
 @op
-def finish(form: Form, sums: Vec, taps: Taps) -> Any:
+def add_taps(form: Form, sums: Any, weights: Ptr, lines: tuple[Vec, ...], offset: Vec, step: Vec, count: int, is_plain: Any) -> Any:
+    """Add `count` taps to each line's sums. The first has an even number and lies at `offset`."""
+    offsets = [offset + step * k for k in range(count)]
+    if not form.sums.is_float:
+        pairs = zip(sums, lines, strict=True)
+        return tuple(_add_integers(form, old, weights, [line + place for place in offsets]) for old, line in pairs)
+    for k, place in enumerate(offsets):
+        sums = _add_floats(form, sums, weights + k, [line + place for line in lines], is_plain)
+    return sums
+
+
+@op
+def finish(form: Form, sums: tuple[Vec, ...], taps: Taps, output: Vec) -> tuple[Vec, ...]:
+    return tuple(_finish(form, line, taps, output) for line in sums)
+
+
+def _finish(form: Form, sums: Vec, taps: Taps, output: Vec) -> Any:
+    bits = taps.fraction_bits
     if form.rounding == "rescale":
         return saturate(round_to_int(clamp(sums, -(2.0**20), 2.0**20)) + taps.zero_point, form.dst)
     if form.sums.is_float:
         return convert(sums, form.dst)
     if form.split:
-        high, low = sums.pieces(4 * form.lanes)
-        sums = (high << SPLIT_BITS) + low
-    # The way through float32 is the shortest that sends ties to even.
-    rounded = round_to_int(sums.to(F32) * taps.scale) if form.rounding == "even" else sums >> taps.shift
-    return as_pixels(narrow_sums(rounded), form)
+        high, low = sums[: sums.lanes // 2], sums[sums.lanes // 2 :]
+        bias = _bias(form, taps, output, high.lanes)
+        if form.sums is I16:
+            return ordered_sums(join_bytes(form, high << taps.low_bits - bits, low, bits) + bias)
+        sums = (high << taps.low_bits) + low + bias
+    if form.rounding == "down":
+        return saturate(multiply_high_rounded(sums, 1 << 15 - 2), U8)
+    if form.rounding == "up":
+        whole = narrow_sums(sums >> bits)
+        return whole if form.dst is I16 else saturate(whole, U8)
+    if form.sums is I16:  # the bias brought a tie to one short of the next level; an odd level takes it there
+        centred = saturate(sums + (sums >> bits & 1) >> bits, I8)
+    else:  # the way through float32 is the shortest that sends ties to even
+        centred = saturate(narrow_sums(round_to_int(sums.to(F32) * (1.0 / (1 << bits).to(F32)))), I8)
+    return centred if form.dst is I8 else (centred ^ -128).view(U8)
+
+
+@op
+def is_plain(form: Form, taps: Taps, output: Vec, count: int) -> Any:
+    """Whether the output has this many taps, none of which must be skipped."""
+    if not form.src.is_float:
+        return taps.count == count
+    weights = at(taps.weights, form.sums) + output * count
+
+    def have_weight() -> tuple[Vec]:
+        return (reduce(operator.mul, (weights[k] for k in range(count))) != 0,)
+
+    return when(taps.count == count, have_weight, (as_value(False),))[0]
+
+
+def summing(form: Form, lanes: int) -> Callable[..., Any]:
+    """The function that makes `lanes` finished elements of one output, for each of some lines."""
+    weight_kind = form.sums if form.sums.is_float else I32
+
+    @inline
+    def weighted_sum(taps: Taps, plain: int, output: int, lines: tuple[int, ...], offset: int, step: int) -> Any:
+        """`plain` is 0 or a constant for which `is_plain` holds. Then no loop and no test remains."""
+        sums, weights = start(form, taps, output, lines, lanes), at(taps.weights, weight_kind) + output * taps.stride
+        if plain:
+            sums = add_taps(form, sums, weights, lines, offset, step, 2, True)
+            if plain == 4:
+                sums = add_taps(form, sums, weights + 2, lines, offset + 2 * step, step, 2, True)
+        else:
+            for k in range(0, taps.count - 1, 2):
+                sums, offset = add_taps(form, sums, weights + k, lines, offset, step, 2, False), offset + 2 * step
+            if taps.count & 1:
+                sums = add_taps(form, sums, weights + (taps.count - 1), lines, offset, step, 1, False)
+        return finish(form, sums, taps, output)
+
+    return weighted_sum
 
 
 @native
 def blend(form: Form) -> Callable[..., None]:
-    lanes, src_size, dst_kind = form.lanes, form.src.size, form.dst
-    weight_kind = form.sums if form.sums.is_float else I16
+    lanes, src_size, dst_size = form.lanes, form.src.size, form.dst.size
+    alignment, narrow_sum = min(VECTOR, lanes * dst_size), summing(form, lanes)
+    # Twice the lanes halve the tap loop's overhead, where there are registers for the sums.
+    wide = 2 * lanes if 2 * lanes * form.sums.size * (1 + form.split) <= REGISTER_BYTES // 2 else 0
+    wide_sum = summing(form, wide) if wide else narrow_sum
 
     @inline
-    def blend_lines(
-        taps: Taps, count: int, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int, width: int
-    ) -> None:
-        while begin < end:
-            lines, weights = src + taps.first[begin] * src_step, at(taps.weights, weight_kind) + begin * taps.stride
-            x = 0
-            while x < width:
+    def blend_line(taps: Taps, plain: int, output: int, line: tuple[int], step: int, dst: int, width: int) -> None:
+        # A store that straddles two vectors' places takes up to five times as long, so long lines align theirs.
+        x, following = 0, lanes - ((dst & alignment - 1) // dst_size if width >= 8 * lanes else 0)
+        while x < width:
+            if wide > 0 and not plain and x + wide <= width and following == x + lanes:
+                scatter((dst,), x, wide_sum(taps, 0, output, line, x * src_size, step))
+                following += lanes
+            else:
                 x = min(x, width - lanes)
-                sums, line, k = start(form, taps, begin), lines + x * src_size, 0
-                while k + 4 <= count:
-                    sums, k = add_taps(form, sums, taps, weights, line, src_step, k, 4), k + 4
-                if count & 2:
-                    sums = add_taps(form, sums, taps, weights, line, src_step, count & -4, 2)
-                if count & 1:
-                    sums = add_taps(form, sums, taps, weights, line, src_step, count - 1, 1)
-                store(at(dst, dst_kind) + x, finish(form, sums, taps))
-                x += lanes
-            begin, dst = begin + 1, dst + dst_step
+                scatter((dst,), x, narrow_sum(taps, plain, output, line, x * src_size, step))
+            x, following = following, following + lanes
 
     def entry(args: int, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int, width: int) -> None:
         taps = read(Taps, args)
-        # With a constant count the tap loop disappears and the weights stay in registers.
-        if taps.count == 2:
-            blend_lines(taps, 2, begin, end, src, src_step, dst, dst_step, width)
-        elif taps.count == 4:
-            blend_lines(taps, 4, begin, end, src, src_step, dst, dst_step, width)
-        else:
-            blend_lines(taps, taps.count, begin, end, src, src_step, dst, dst_step, width)
+        for output in range(begin, end):
+            line, target = (src + taps.first[output] * src_step,), dst + (output - begin) * dst_step
+            if is_plain(form, taps, output, 2):
+                blend_line(taps, 2, output, line, src_step, target, width)
+            elif is_plain(form, taps, output, 4):
+                blend_line(taps, 4, output, line, src_step, target, width)
+            else:
+                blend_line(taps, 0, output, line, src_step, target, width)
 
     return entry

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from ...runtime.kernel import MicroKernel
 from ...runtime.plan import aligned
-from ...simd.kinds import F32, F64, I64, unsigned
+from ...simd.kinds import F32, F64, I16, I64, unsigned
 from ...simd.language import native
+from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
@@ -14,42 +15,27 @@ from ..rows.stage import Stage
 from ..rows.transpose import SPAN, from_tile, to_tile
 from .arithmetic import Pass
 from .blend import Taps, blend, taps_for
-from .pairs import fixed_pairs, pairs_stage
+from .pairs import pairs_stage
+from .pixels import pixels_stage
 from .weights import Table
 
 MAX_ROWS = 32
 TILE_BYTES = 12 << 10  # the tile and the rows that feed it should share the L1 cache
 
 
-class _Blending(NamedTuple):
+class _Tiling(NamedTuple):
     function: int
     taps: Address
     outputs: int
     channels: int
     src_itemsize: int
     dst_itemsize: int
-    # The rest is for transposed rows.
-    to_tile: int = 0
-    from_tile: int = 0
-    height: int = 0  # rows in a tile
-    chunk: int = 0  # output pixels in a tile
-    width: int = 0  # elements that can be read in a source row
-    second_tile: int = 0
-
-
-@native
-def blend_pixels() -> Callable[..., None]:
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan, row = read(_Blending, args), 0
-        src_step, dst_step = plan.channels * plan.src_itemsize, plan.channels * plan.dst_itemsize
-        while row < count:
-            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
-            call(plan.function, plan.taps, 0, plan.outputs, source, src_step, target, dst_step, plan.channels)
-            row += 1
-
-    return stage
+    to_tile: int
+    from_tile: int
+    height: int  # rows in a tile
+    chunk: int  # output pixels in a tile
+    width: int  # elements that can be read in a source row
+    second_tile: int
 
 
 @native
@@ -57,15 +43,13 @@ def blend_transposed() -> Callable[..., None]:
     def stage(
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, tile: int
     ) -> None:
-        plan, sources, targets, row = read(_Blending, args), stack(I64, MAX_ROWS), stack(I64, MAX_ROWS), 0
-        while row < plan.height:  # past `count`, the last row is simply done again
+        plan, sources, targets = read(_Tiling, args), stack(I64, MAX_ROWS), stack(I64, MAX_ROWS)
+        for row in range(plan.height):  # past `count`, the last row is simply done again
             sources[row] = src + at(rows, I64)[min(row, count - 1)] * src_pitch
-            targets[row], row = dst + min(row, count - 1) * dst_pitch, row + 1
+            targets[row] = dst + min(row, count - 1) * dst_pitch
         taps, channels, result = read(Taps, plan.taps), plan.channels, tile + plan.second_tile
         line, column_bytes = channels * plan.height, plan.height * plan.src_itemsize
-        x = 0
-        while x < plan.outputs:
-            x = min(x, plan.outputs - plan.chunk)
+        for x in overlapping(plan.outputs, plan.chunk):
             inputs = (taps.first[x + plan.chunk - 1] + taps.count - taps.first[x]) * channels
             inputs = max(inputs, BLOCK // plan.src_itemsize)
             start = min(taps.first[x] * channels, plan.width - inputs)
@@ -74,7 +58,6 @@ def blend_transposed() -> Callable[..., None]:
             call(plan.function, plan.taps, x, end, origin, channels * column_bytes, result, line * plan.dst_itemsize, line)
             outputs = max(plan.chunk * channels, SPAN // plan.dst_itemsize)
             call(plan.from_tile, targets, plan.height, x * channels, outputs, result)
-            x = end
 
     return stage
 
@@ -86,37 +69,29 @@ class RowJob(NamedTuple):
     how: Pass
     pixels: int
     channels: int
-    pairs: bool
-
-    def blending(self) -> _Blending:
-        form = self.how.form
-        taps = taps_for(self.table, self.how, fixed_pairs(self.table, self.how) if self.pairs else None)
-        return _Blending(blend(form).address, taps, len(self.table.first), self.channels, form.src.size, form.dst.size)
 
 
-def _has_deep_pixels(job: RowJob) -> bool:
-    return job.channels >= job.how.form.lanes
-
-
-def _deep_stage(job: RowJob) -> Stage:
-    plan = job.blending()
-    reads, writes = job.pixels * job.channels * plan.src_itemsize, plan.outputs * job.channels * plan.dst_itemsize
-    return Stage("channels", blend_pixels().address, Block(plan), reads, writes, block=1)
+def _has_whole_pixels(job: RowJob) -> bool:
+    """Whether a pixel fills enough of a vector. A few float channels only pay with a few taps."""
+    if job.how.form.sums.is_float:
+        return job.channels >= 8 or (job.channels >= 3 and job.table.taps <= 4 and job.how.form.src.size >= 4)
+    return job.channels >= 16
 
 
 def _has_pairs(job: RowJob) -> bool:
+    """Lookups add no bias. They are not compiled for the float64 sums that stand in for a narrower type's."""
     form = job.how.form
-    if not form.sums.is_float:
-        return job.pairs
-    plain = form.rounding == "even" and not job.table.outside.any()
-    usual = form.src.size > 1 if form.sums is F32 else form.src is F64 and form.dst is F64
-    return job.table.taps <= 2 and plain and usual
+    if job.table.taps > 2 or job.how.offset or (job.how.constant and job.table.outside.any()):
+        return False
+    if form.sums is F32:
+        return form.src.size > 1 and form.rounding == "even"
+    return form.src is form.dst is F64 or (form.split and form.sums is I16)
 
 
 def _transposed_stage(job: RowJob) -> Stage:
-    form, first, channels, plan = job.how.form, job.table.first, job.channels, job.blending()
-    src_size, dst_size, outputs = form.src.size, form.dst.size, plan.outputs
-    height = MAX_ROWS if src_size == 1 or channels * 16 < form.lanes else 16
+    form, first, channels = job.how.form, job.table.first, job.channels
+    src_size, dst_size, outputs = form.src.size, form.dst.size, len(first)
+    height = MAX_ROWS if src_size == 1 or channels * 16 % form.lanes else 16
     step = job.pixels / outputs
     chunk = TILE_BYTES / (height * channels * max(step * src_size, dst_size))
     # Neighbouring chunks both transpose the taps between them, which should stay a small share.
@@ -126,13 +101,14 @@ def _transposed_stage(job: RowJob) -> Stage:
     reads, writes = max(job.pixels * channels * src_size, BLOCK), max(outputs * channels * dst_size, SPAN)
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
     transposers = to_tile(unsigned(src_size)).address, from_tile(unsigned(dst_size)).address
-    plan = _Blending(*plan[:6], *transposers, height, chunk, reads // src_size, second_tile)
+    taps = Block(taps_for(job.table, job.how))
+    plan = _Tiling(blend(form).address, taps, outputs, channels, src_size, dst_size, *transposers, height, chunk, reads // src_size, second_tile)
     scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
-    return Stage("transposed", blend_transposed().address, Block(plan), reads, writes, height, scratch)
+    return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
 
 
 HORIZONTAL_PASSES = (
-    MicroKernel("channels", _has_deep_pixels, _deep_stage),
-    MicroKernel("pairs", _has_pairs, lambda job: pairs_stage(*job[:4])),
+    MicroKernel("pixels", _has_whole_pixels, lambda job: pixels_stage(*job)),
+    MicroKernel("pairs", _has_pairs, lambda job: pairs_stage(*job)),
     MicroKernel("transposed", lambda job: True, _transposed_stage),
 )

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...runtime.checks import as_flag, as_number, one_of, quantization_change
 from .axes import PILLOWS, Nearest, OpenCvPair, area_axis, filter_axis
-from .weights import CONSTANT, EXCLUDE, REPLICATE, Axis
+from .weights import CONSTANT, EXCLUDE, REPLICATE, Sampling
 
 METHODS = ("nearest", "bilinear", "bicubic", "lanczos", "area")
 COORDINATES = ("half_pixel", "asymmetric", "align_corners")
@@ -35,7 +35,8 @@ class ScaleInfo:
     like: str | None = None
 
 
-class Recipe(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Recipe:
     """Checked options, with nothing left to default."""
 
     dtype: np.dtype[Any]
@@ -48,27 +49,24 @@ class Recipe(NamedTuple):
     gain: float  # output = round((value - zero_point) * gain) + out_zero_point
     zero_point: int
     out_zero_point: int
+    rescales: bool
 
-    @property
-    def rescales(self) -> bool:
-        return self.gain != 1 or self.zero_point != self.out_zero_point
-
-    def axes(self, source: tuple[int, int], size: tuple[int, int]) -> tuple[Axis, Axis]:
-        """The vertical and the horizontal axis of a whole image."""
-        dtype, method, antialias, coordinates, border, _, like, *_ = self
-        (height, width), (new_height, new_width) = source, size
-        shrinks, grows = new_height < height or new_width < width, new_height > height or new_width > width
+    def sampling(self, n: int, m: int, shrinks: bool, grows: bool) -> Sampling:
+        """One axis. Whether either axis of the image shrinks, or grows, decides some peers' rules."""
+        method, coordinates, like = self.method, self.coordinates, self.like
         if method == "nearest" or (method == "area" and like == "acl" and not shrinks):
-            return Nearest(height, new_height, coordinates, like), Nearest(width, new_width, coordinates, like)
-        if source == size:
-            return Nearest(height, height), Nearest(width, width)
+            return Nearest(n, m, coordinates, like)
+        if not shrinks and not grows:
+            return Nearest(n, m)
         if method == "area":
-            rule = coordinates, border, like, grows
-            return area_axis(height, new_height, *rule), area_axis(width, new_width, *rule)
-        if like == "opencv" and self[:5] == (np.uint8, "bilinear", False, "half_pixel", REPLICATE):
-            return OpenCvPair(height, new_height, False), OpenCvPair(width, new_width, False)
-        options = method, antialias, coordinates, border, like, dtype.char in "ef"
-        return filter_axis(height, new_height, *options), filter_axis(width, new_width, *options)
+            return area_axis(n, m, coordinates, self.border, like, grows)
+        options = method, self.antialias, coordinates, self.border, like
+        if self.dtype == np.uint8 and options == ("bilinear", False, "half_pixel", REPLICATE, "opencv"):
+            return OpenCvPair(n, m, is_area=False)
+        return filter_axis(n, m, *options, single=self.dtype.char in "ef")
+
+
+_shared = lru_cache(256)(Recipe)  # equal recipes are one object, so that they share their tables
 
 
 def as_stored(name: str, value: Any, dtype: np.dtype[Any]) -> float:
@@ -113,7 +111,8 @@ def make_recipe(
     gain, zero_point, out_zero_point = quantization_change(dtype, quantization, out_quantization)
     if (gain, zero_point) == (1, out_zero_point):
         zero_point = out_zero_point = 0
-    copies = method == "nearest" and (gain, zero_point, out_zero_point) == (1, 0, 0)
+    rescales = (gain, zero_point, out_zero_point) != (1, 0, 0)
+    copies = method == "nearest" and not rescales
     if not (dtype.kind in "biufc" if copies else dtype.name in FILTERED_DTYPES):
         accepted = "numeric or bool" if copies else f"one of {', '.join(FILTERED_DTYPES)}"
         raise TypeError(f"src has dtype {dtype}; for method {method!r} it must be {accepted}")
@@ -124,7 +123,7 @@ def make_recipe(
     if method == "nearest" or (method == "area" and like != "acl"):
         border = "replicate"
     constant = as_stored("border_value", border_value, dtype) if border == "constant" else 0.0
-    return Recipe(dtype, method, antialias, coordinates, BORDERS[border], constant, like, gain, zero_point, out_zero_point)
+    return _shared(dtype, method, antialias, coordinates, BORDERS[border], constant, like, gain, zero_point, out_zero_point, rescales)
 
 
 _remembered_recipe = lru_cache(256, typed=True)(make_recipe)

@@ -3,7 +3,8 @@
     source -> stages before -> [held rows] -> vertical pass -> stages after -> destination
 
 Any of the three may be missing. Held rows slide down the image, so each is made once for each
-part of the work.
+part of the work. What happens along a row (`Route`) and down the image (`Vertical`) is planned
+and cached apart, so that a new image size usually just joins two known halves.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,18 +21,9 @@ from ...simd.records import Address, Block, Int32s, Int64s, read
 from ...simd.system import call, stack
 from ..rows.stage import Stage
 
+MAX_BLOCK = 32  # rows
+_CONSECUTIVE = np.arange(MAX_BLOCK)
 _HELD_WORDS = 6  # two for each pipe, and a YUV frame has three
-_CONSECUTIVE = np.arange(32)
-
-
-class _Link(NamedTuple):
-    """A stage, and where in the scratch its rows go unless it is the last of its chain."""
-
-    function: int
-    args: Address
-    block: int
-    buffer: int
-    pitch: int
 
 
 class Vertical(NamedTuple):
@@ -47,32 +39,35 @@ class Vertical(NamedTuple):
     rows: Int64s
 
 
-class Source(NamedTuple):
-    operand: int
-    offset: int
-    pitch: int
-    batch_stride: int = 0
-    plane_stride: int = 0
+class Route(NamedTuple):
+    """The stages of a pipe. Its scratch holds the stages' own, two spare buffers, and the held rows."""
+
+    stages: Address
+    before: int
+    after: int
+    width: int  # elements in the vertical pass
+    block: int  # rows that the stages after it like to get
+    refill: int  # and those before it
+    spare: int
+    spare_bytes: int
+    spare_pitch: int
+    held: int
+    held_pitch: int
 
 
-class _Pipe(NamedTuple):
+class Pipe(NamedTuple):
+    """One source plane's way. Any pipe but a job's last leaves its rows in the scratch, at `result`."""
+
     operand: int
     offset: int
     pitch: int
     batch_stride: int
     plane_stride: int
+    route: Address
     vertical: Address
-    width: int  # elements in the vertical pass
-    links: Address
-    before: int
-    after: int
-    held: int
-    held_pitch: int
-    refill: int  # rows
-    blended: int
-    blended_pitch: int
-    result: int  # where in the scratch the rows of any pipe but the last go
-    result_pitch: int
+    scratch: int = 0
+    result: int = 0
+    result_pitch: int = 0
 
 
 class _Job(NamedTuple):
@@ -90,101 +85,100 @@ class _Job(NamedTuple):
 
 
 class _Frame(NamedTuple):
+    """All that one pipe works with."""
+
+    route: Route
+    down: Vertical
+    src: int
+    pitch: int
+    held: Int64s  # the first row held, and the one after the last
     operands: int
     scratch: int
     consecutive: Int64s
 
 
 @inline
-def run_chain(
-    frame: _Frame, links: int, index: int, end: int, src: int, pitch: int, rows: Any, count: int, dst: int, dst_pitch: int
+def run_stages(
+    frame: _Frame, begin: int, end: int, src: int, pitch: int, rows: Any, count: int, dst: int, dst_pitch: int
 ) -> None:
-    while index < end:
-        link, index, done = read(_Link, links, index), index + 1, 0
-        target = dst if index == end else frame.scratch + link.buffer
-        target_pitch = dst_pitch if index == end else link.pitch
-        while done < count:
-            some, place = min(link.block, count - done), target + done * target_pitch
-            call(link.function, link.args, frame.operands, src, pitch, rows + done, some, place, target_pitch, frame.scratch)
-            done += some
-        src, pitch, rows = target, target_pitch, frame.consecutive
+    """Stages write to the two spare buffers in turn. The vertical pass has written to the first."""
+    route, turn = frame.route, 1
+    for index in range(begin, end):
+        stage, is_last = read(Stage, route.stages, index), index == end - 1
+        target = dst if is_last else frame.scratch + route.spare + turn * route.spare_bytes
+        step = dst_pitch if is_last else route.spare_pitch
+        for done in range(0, count, stage.block):
+            some, place = min(stage.block, count - done), target + done * step
+            call(stage.function, stage.args, frame.operands, src, pitch, rows + done, some, place, step, frame.scratch)
+        src, pitch, rows, turn = target, step, frame.consecutive, 1 - turn
 
 
 @inline
-def hold_rows(frame: _Frame, pipe: _Pipe, down: Vertical, held: Any, src: int, first: int, last: int) -> None:
-    """Slide the held rows, held[0]..held[1], to start at `first` and cover its taps. None from `last` on is made."""
-    buffer = frame.scratch + pipe.held
+def hold_rows(frame: _Frame, first: int, last: int) -> None:
+    """Slide the held rows to start at `first` and to cover its taps. None from `last` on is made."""
+    route, held = frame.route, frame.held
+    buffer, pitch = frame.scratch + route.held, route.held_pitch
     if held[1] > first:
-        move_bytes(buffer, buffer + (first - held[0]) * pipe.held_pitch, (held[1] - first) * pipe.held_pitch)
+        move_bytes(buffer, buffer + (first - held[0]) * pitch, (held[1] - first) * pitch)
     held[0], held[1] = first, max(held[1], first)
-    while held[1] < first + down.taps:
-        count, target = min(pipe.refill, last - held[1]), buffer + (held[1] - first) * pipe.held_pitch
-        run_chain(frame, pipe.links, 0, pipe.before, src, pipe.pitch, down.rows + held[1], count, target, pipe.held_pitch)
+    while held[1] < first + frame.down.taps:
+        rows, count = frame.down.rows + held[1], min(route.refill, last - held[1])
+        run_stages(frame, 0, route.before, frame.src, frame.pitch, rows, count, buffer + (held[1] - first) * pitch, pitch)
         held[1] += count
 
 
 @inline
-def make_rows(frame: _Frame, pipe: _Pipe, held: Any, src: int, y: int, end: int, stop: int, dst: int, pitch: int) -> None:
-    """Make rows y..end. Later calls will go on to row `stop`."""
-    down, count, rows, src_pitch = read(Vertical, pipe.vertical), end - y, frame.consecutive, pipe.pitch
-    if down.function:
-        blended = frame.scratch + pipe.blended if pipe.after else dst
-        blended_pitch = pipe.blended_pitch if pipe.after else pitch
-        while y < end:
-            ready, lines, step = end, src, pipe.pitch
-            if pipe.before:
-                if down.first[y] + down.taps > held[1]:
-                    hold_rows(frame, pipe, down, held, src, down.first[y], down.first[stop - 1] + down.taps)
-                ready, lines, step = y + 1, frame.scratch + pipe.held - held[0] * pipe.held_pitch, pipe.held_pitch
-                while ready < end and down.first[ready] + down.taps <= held[1]:
-                    ready += 1
-            target = blended + (y + count - end) * blended_pitch
-            call(down.function, down.args, y, ready, lines, step, target, blended_pitch, pipe.width)
-            y = ready
-        src, src_pitch = blended, blended_pitch
-    else:
-        rows = down.rows + y
-    run_chain(frame, pipe.links, pipe.before, pipe.before + pipe.after, src, src_pitch, rows, count, dst, pitch)
+def blend_rows(frame: _Frame, y: int, end: int, stop: int, dst: int, pitch: int) -> None:
+    """The vertical pass for rows y..end. Later calls will go on to row `stop`."""
+    route, down, held = frame.route, frame.down, frame.held
+    while y < end:
+        ready, lines, step = end, frame.src, frame.pitch
+        if route.before:
+            if down.first[y] + down.taps > held[1]:
+                hold_rows(frame, down.first[y], down.first[stop - 1] + down.taps)
+            ready, lines, step = y + 1, frame.scratch + route.held - held[0] * route.held_pitch, route.held_pitch
+            while ready < end and down.first[ready] + down.taps <= held[1]:
+                ready += 1
+        call(down.function, down.args, y, ready, lines, step, dst, pitch, route.width)
+        y, dst = ready, dst + (ready - y) * pitch
+
+
+@inline
+def make_rows(frame: _Frame, y: int, end: int, stop: int, dst: int, dst_pitch: int) -> None:
+    route, src, pitch, rows = frame.route, frame.src, frame.pitch, frame.down.rows + y
+    if frame.down.function:
+        src, pitch = (frame.scratch + route.spare, route.spare_pitch) if route.after else (dst, dst_pitch)
+        rows = frame.consecutive
+        blend_rows(frame, y, end, stop, src, pitch)
+    run_stages(frame, route.before, route.before + route.after, src, pitch, rows, end - y, dst, dst_pitch)
+
+
+@inline
+def plane_of(array: Pipe | _Job, operands: int, batch: int, plane: int) -> Any:
+    return at(operands, I64)[array.operand] + array.offset + batch * array.batch_stride + plane * array.plane_stride
 
 
 @native
 def pipeline() -> Callable[..., None]:
-    def task(args: int, operands: int, item: int, end: int, scratch: int, _: int) -> None:
+    def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         """An item is a block of rows of one plane."""
         job, held = read(_Job, args), stack(I64, _HELD_WORDS)
-        frame, blocks = _Frame(operands, scratch, job.consecutive), (job.height + job.block - 1) // job.block
-        while item < end:
-            plane = item // blocks
-            batch, channel, top = plane // job.planes, plane % job.planes, (item - plane * blocks) * job.block
-            dst = at(operands, I64)[job.operand] + job.offset + batch * job.batch_stride + channel * job.plane_stride
-            y, stop = top, min((end - plane * blocks) * job.block, job.height)
-            while y < stop:
-                index = 0
-                while index < job.count:
-                    pipe, is_last = read(_Pipe, job.pipes, index), index == job.count - 1
-                    src = at(operands, I64)[pipe.operand] + pipe.offset
-                    src += batch * pipe.batch_stride + channel * pipe.plane_stride
+        blocks = (job.height + job.block - 1) // job.block
+        for number in range(begin // blocks, (end - 1) // blocks + 1):
+            batch, plane = number // job.planes, number % job.planes
+            top, stop = max(begin - number * blocks, 0) * job.block, min((end - number * blocks) * job.block, job.height)
+            dst = plane_of(job, operands, batch, plane)
+            for y in range(top, stop, job.block):
+                for index in range(job.count):
+                    pipe, is_last = read(Pipe, job.pipes, index), index == job.count - 1
+                    route, down, src = read(Route, pipe.route), read(Vertical, pipe.vertical), plane_of(pipe, operands, batch, plane)
+                    frame = _Frame(route, down, src, pipe.pitch, held + 2 * index, operands, scratch + pipe.scratch, job.consecutive)
                     if y == top:
-                        held[2 * index + 1] = 0
-                    target = dst + y * job.pitch if is_last else scratch + pipe.result
-                    pitch = job.pitch if is_last else pipe.result_pitch
-                    make_rows(frame, pipe, held + 2 * index, src, y, min(y + job.block, stop), stop, target, pitch)
-                    index += 1
-                y += job.block
-            item = (plane + 1) * blocks
+                        frame.held[1] = 0
+                    target, pitch = (dst + y * job.pitch, job.pitch) if is_last else (scratch + pipe.result, pipe.result_pitch)
+                    make_rows(frame, y, min(y + job.block, stop), stop, target, pitch)
 
     return task
-
-
-class Chain(NamedTuple):
-    """One pipe, before it has room in the scratch. `line` describes the vertical pass's rows."""
-
-    source: Source
-    before: list[Stage]
-    vertical: Block
-    line: tuple[int, int, int]  # elements, bytes read, bytes written
-    after: list[Stage]
-    nanoseconds: float
 
 
 def row_pitch(size: int) -> int:
@@ -192,54 +186,39 @@ def row_pitch(size: int) -> int:
     return (size + 63) & -64 | 64
 
 
-class Scratch:
-    """Hands out parts of a thread's scratch memory, after the part at its start that stages use."""
-
-    def __init__(self, chains: Sequence[Chain], height: int) -> None:
-        self.size, self.block = 0, 1
-        for chain in chains:
-            for stage in chain.before:
-                self.size = max(self.size, aligned(stage.scratch))
-            for stage in chain.after:
-                self.size, self.block = max(self.size, aligned(stage.scratch)), max(self.block, stage.block)
-        self.block = min(height, self.block if any(chain.after for chain in chains) else len(_CONSECUTIVE))
-
-    def rows(self, count: int, size: int) -> tuple[int, int]:
-        """The offset and the pitch of new rows."""
-        start, pitch = self.size, row_pitch(size)
-        self.size += count * pitch
-        return start, pitch
-
-
-def _links(stages: list[Stage], rows: int, scratch: Scratch) -> list[_Link]:
-    buffers = [scratch.rows(rows, max(stage.writes, then.reads)) for stage, then in zip(stages, stages[1:], strict=False)]
-    return [_Link(stage.function, stage.args, stage.block, *buffer) for stage, buffer in zip(stages, [*buffers, (0, 0)], strict=False)]
-
-
-def _pipe(chain: Chain, scratch: Scratch, result: tuple[int, int]) -> _Pipe:
-    source, before, vertical, (width, reads, writes), after, _ = chain
-    down, held, blended, refill = vertical.records[0], (0, 0), (0, 0), 0
-    assert isinstance(down, Vertical)
+def plan_route(before: Sequence[Stage], line: tuple[int, int, int], after: Sequence[Stage], height: int) -> Route:
+    """`line` has the vertical pass's elements, bytes read and bytes written. `height` bounds the rows at a time."""
+    width, reads, writes = line
+    own = block = refill = held_pitch = 0
+    spare_size = max(writes, after[0].reads) if width and after else 0
+    for stages in (before, after):
+        for index, stage in enumerate(stages):
+            own = max(own, stage.scratch)
+            if index:
+                spare_size = max(spare_size, stages[index - 1].writes, stage.reads)
+    if after:
+        block = min(max([stage.block for stage in after]), height)
     if before:
-        refill = min(max([stage.block for stage in before]), len(down.rows))
-        held = scratch.rows(min(down.taps - 1 + refill, len(down.rows)), max(before[-1].writes, reads))
-    if after and down.function:
-        blended = scratch.rows(scratch.block, max(writes, after[0].reads))
-    links = Block(*_links(before, refill, scratch), *_links(after, scratch.block, scratch))
-    return _Pipe(*source, vertical, width, links, len(before), len(after), *held, refill, *blended, *result)
+        refill, held_pitch = before[-1].block, row_pitch(max(before[-1].writes, reads))
+    spare, spare_pitch = aligned(own), row_pitch(spare_size)
+    spare_bytes = spare_pitch * max(block, refill * (len(before) > 1))
+    held = spare + spare_bytes * (2 if len(before) > 1 or len(after) > 1 else 1)
+    stages = Block(*before, *after), len(before), len(after)
+    return Route(*stages, width, block or MAX_BLOCK, refill, spare, spare_bytes, spare_pitch, held, held_pitch)
+
+
+def scratch_for(route: Route, down: Vertical) -> int:
+    return route.held + route.held_pitch * min(down.taps - 1 + route.refill, len(down.rows))  # type: ignore[no-any-return]
 
 
 def pipeline_step(
-    chains: Sequence[Chain],
-    target: Source,
-    shape: tuple[int, int, int],
-    scratch: Scratch,
-    results: Sequence[tuple[int, int]] = (),
+    pipes: Sequence[Pipe], target: tuple[int, ...], shape: tuple[int, int, int], block: int, nanoseconds: float
 ) -> Step:
-    """The step that makes (batch, planes, height) rows. All chains but the last leave theirs in `results`."""
+    """The step that makes (batch, planes, height) rows, `block` at a time, in about this long for each plane.
+
+    `target` is the destination's operand, offset, pitch, batch stride and plane stride.
+    """
     batch, planes, height = shape
-    pipes = Block(*[_pipe(chain, scratch, result) for chain, result in zip(chains, [*results, (0, 0)], strict=True)])
-    job = _Job(*target, planes, height, scratch.block, pipes, len(chains), _CONSECUTIVE)
-    items = batch * planes * -(-height // scratch.block)
-    nanoseconds = batch * planes * sum([chain.nanoseconds for chain in chains])
-    return Step(pipeline().address, Block(job), items, parts_for(items, nanoseconds))
+    job = Block(_Job(*target, planes, height, block, Block(*pipes), len(pipes), _CONSECUTIVE))  # type: ignore[call-arg, arg-type]
+    items = batch * planes * -(-height // block)
+    return Step(pipeline().address, job, items, parts_for(items, batch * planes * nanoseconds))

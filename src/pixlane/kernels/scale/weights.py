@@ -1,17 +1,16 @@
 """Resize as data: along one axis, each output is a weighted sum of consecutive inputs."""
 
-import math
+from math import pi
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ...runtime.plan import remembered
 from ...simd.isa import convert
-from ...simd.kinds import F32, F64, I32
+from ...simd.kinds import F32, F64, I32, I64
 from ...simd.language import inline, native
 from ...simd.ops import at, ceil, clamp, floor, sin
-from ...simd.records import Block, data_address, read
+from ...simd.records import Block, invoke, read
 
 TRIANGLE, CUBIC, LANCZOS = range(3)
 EXCLUDE, REPLICATE, CONSTANT = range(3)
@@ -30,31 +29,43 @@ class Table:
 
     def part(self, start: int, stop: int) -> tuple["Table", range]:
         """The table of some outputs, and the inputs that it reads, which it counts from 0."""
-        inputs = range(int(self.first[start]), int(self.first[stop - 1]) + self.taps)
-        return Table(self.first[start:stop] - inputs.start, self.weights[start:stop], self.outside[start:stop]), inputs
+        first = self.first
+        inputs = range(first.item(start), first.item(stop - 1) + self.taps)
+        if stop - start == len(first) and not inputs.start:
+            return self, inputs
+        return Table(first[start:stop] - inputs.start, self.weights[start:stop], self.outside[start:stop]), inputs
 
     def without_gaps(self) -> tuple["Table", np.ndarray]:
         """The table for an input that holds only what it reads, and the indices of those inputs."""
-        first = np.zeros_like(self.first)
-        np.minimum(self.first[1:] - self.first[:-1], self.taps).cumsum(out=first[1:])
-        taps, used = np.arange(self.taps), np.empty(first[-1] + self.taps, np.int64)
-        used[first[:, None] + taps] = self.first[:, None] + taps
-        return Table(first, self.weights, self.outside), used
+        count = len(self.first)
+        first, used = np.empty(count, np.int32), np.empty(min(count * self.taps, self.first.item(-1) + self.taps), np.int64)
+        size = invoke(gap_closer(), self.first, count, self.taps, first, used)
+        return Table(first, self.weights, self.outside), used[:size]
 
 
-class Axis(Protocol):
-    """A hashable description of how n inputs become m outputs."""
+@native
+def gap_closer() -> Callable[..., int]:
+    def close(first: int, count: int, taps: int, new_first: int, used: int) -> int:
+        size = following = 0
+        for i in range(count):
+            start = at(first, I32)[i]
+            following = max(following, start)
+            while following < start + taps:
+                at(used, I64)[size], size, following = following, size + 1, following + 1
+            at(new_first, I32)[i] = size - taps
+        return size
+
+    return close
+
+
+class Sampling(Protocol):
+    """How n inputs become m outputs."""
 
     @property
     def n(self) -> int: ...
     @property
     def m(self) -> int: ...
     def table(self) -> Table: ...
-
-
-@remembered
-def table_of(axis: Axis) -> Table:
-    return axis.table()
 
 
 class Filtered(NamedTuple):
@@ -84,17 +95,17 @@ class Filtered(NamedTuple):
     normalised: int = True
 
     def table(self) -> Table:
-        axis, fill = Block(self), filter_sampler().call
+        axis, sampler = Block(self), filter_sampler()
         first, outside = np.empty(self.m, np.int32), np.zeros(self.m)
-        taps = fill(axis.address, 0, 0, 0, 0)
+        taps = invoke(sampler, axis, 0, 0, 0, 0)
         weights = np.zeros((self.m, taps))
-        fill(axis.address, taps, data_address(first), data_address(weights), data_address(outside))
+        invoke(sampler, axis, taps, first, weights, outside)
         return Table(first, weights, outside)
 
 
 @inline
 def sinc(t: float) -> Any:
-    return sin(t * math.pi) / (t * math.pi)
+    return sin(t * pi) / (t * pi)
 
 
 @inline
@@ -115,8 +126,7 @@ def weight_at(axis: Filtered, t: float) -> Any:
 def fill_weights(axis: Filtered, centre: float, low: int, high: int, weights: Any) -> float:
     """Add the weights of inputs low..high to `weights`, indexed by input. Returns the constant's weight."""
     total = outside = 0.0
-    j = low
-    while j <= high:
+    for j in range(low, high + 1):
         weight = weight_at(axis, abs((j * axis.unit - centre + axis.lag) * axis.inverse / axis.spread))
         inside = clamp(j, 0, axis.n - 1)
         if inside == j or axis.border == REPLICATE:
@@ -124,12 +134,9 @@ def fill_weights(axis: Filtered, centre: float, low: int, high: int, weights: An
             total += weight
         elif axis.border == CONSTANT:
             outside += weight
-        j += 1
     total = total + outside if axis.normalised and total + outside != 0 else 1.0
-    j = clamp(low, 0, axis.n - 1)
-    while j <= clamp(high, 0, axis.n - 1):
+    for j in range(clamp(low, 0, axis.n - 1), clamp(high, 0, axis.n - 1) + 1):
         weights[j] /= total
-        j += 1
     return outside / total
 
 
@@ -137,9 +144,9 @@ def fill_weights(axis: Filtered, centre: float, low: int, high: int, weights: An
 def filter_sampler() -> Callable[..., int]:
     def sample(address: int, taps: int, first: int, weights: int, outside: int) -> int:
         """Returns how many taps the axis needs. Given that number, it also fills the zeroed tables."""
-        axis, most, i = read(Filtered, address), 1, 0
+        axis, most = read(Filtered, address), 1
         reach = axis.radius * axis.spread / axis.inverse
-        while i < axis.m:
+        for i in range(axis.m):
             centre = (i + axis.lead) * axis.step + axis.origin
             if axis.centre_in_float32:
                 centre = convert(convert(centre, F32), F64)
@@ -149,7 +156,6 @@ def filter_sampler() -> Callable[..., int]:
             if taps:
                 at(first, I32)[i] = start = clamp(low, 0, axis.n - taps)
                 at(outside, F64)[i] = fill_weights(axis, centre, low, high, at(weights, F64) + (i * taps - start))
-            i += 1
         return most
 
     return sample

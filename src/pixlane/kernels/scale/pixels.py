@@ -1,0 +1,81 @@
+"""The horizontal pass for pixels that fill a vector: each output pixel is a weighted sum of input pixels."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ...simd.kinds import I64
+from ...simd.language import inline, native
+from ...simd.loops import overlapping
+from ...simd.ops import at
+from ...simd.records import Address, Block, read
+from ...simd.target import VECTOR
+from ..rows.stage import GROUP, Stage, row_group, scatter
+from .arithmetic import Form, Pass
+from .blend import Taps, is_plain, summing, taps_for
+from .weights import Table
+
+
+class _Pixels(NamedTuple):
+    taps: Address
+    channels: int
+    outputs: int
+    spilling: int  # the first outputs, which may touch the element after their pixel
+
+
+def _pixel_blender(form: Form, lanes: int) -> Callable[..., Any]:
+    weighted_sum, size = summing(form, lanes), form.src.size
+
+    @inline
+    def blend_pixel(taps: Taps, plain: int, channels: int, x: int, sources: Any, targets: Any) -> None:
+        pixel = taps.first[x] * channels
+        for channel in overlapping(max(channels, lanes), lanes):
+            values = weighted_sum(taps, plain, x, sources, (pixel + channel) * size, channels * size)
+            scatter(targets, x * channels + channel, values)
+
+    return blend_pixel
+
+
+@native
+def blend_pixels(form: Form, lanes: int) -> Callable[..., None]:
+    """With 3 lanes, most pixels take 4: the extra result is overwritten by the next pixel's first."""
+    exact = _pixel_blender(form, lanes)
+    usual = _pixel_blender(form, 4) if lanes == 3 else exact
+
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        plan = read(_Pixels, args)
+        taps, channels = read(Taps, plan.taps), 3 if lanes == 3 else plan.channels
+        for first in range(0, count, GROUP):
+            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
+            for x in range(plan.spilling):
+                if is_plain(form, taps, x, 2):
+                    usual(taps, 2, channels, x, sources, targets)
+                else:
+                    usual(taps, 0, channels, x, sources, targets)
+            for x in range(plan.spilling, plan.outputs if lanes == 3 else 0):
+                exact(taps, 0, 3, x, sources, targets)
+
+    return stage
+
+
+def pixel_lanes(form: Form, channels: int) -> int:
+    lanes = max(VECTOR // form.sums.size, 8) if form.sums.is_float else 16
+    while lanes > channels:
+        lanes = 3 if channels == 3 else lanes // 2
+    return lanes
+
+
+def spilling_outputs(table: Table, pixels: int, lanes: int) -> int:
+    """How many outputs neither read the row's last pixel nor write it, where that matters."""
+    outputs = len(table.first)
+    return min(int(table.first.searchsorted(pixels - table.taps)), outputs - 1) if lanes == 3 else outputs
+
+
+def pixels_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
+    form, outputs = how.form, len(table.first)
+    lanes = pixel_lanes(form, channels)
+    spilling = spilling_outputs(table, pixels, lanes)
+    args = Block(_Pixels(Block(taps_for(table, how)), channels, outputs, spilling))
+    reads, writes = pixels * channels * form.src.size, outputs * channels * form.dst.size
+    return Stage(blend_pixels(form, lanes).address, args, reads, writes)

@@ -1,0 +1,77 @@
+"""Compiled functions that CPython calls as builtins, and what they know of its objects and NumPy's.
+
+Through ctypes, just reading the addresses of a few arrays would take longer than a small resize.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .kinds import I32, I64
+from .language import Variant, op
+from .ops import at
+from .system import external
+
+# Words after an object's header, as the C ABIs of NumPy 2 and of CPython fix them.
+DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS = range(7)  # of an array
+DESCR_CODES, ITEM_SIZE = 1, 3  # of a dtype; the codes are its kind, character, byte order and number
+LENGTH = FLOAT_BITS = 0  # of a tuple, and of a float
+_HEADER = object.__basicsize__
+_METH_FASTCALL = 0x80
+
+as_int, from_int = external("PyLong_AsLongLong"), external("PyLong_FromLongLong")
+tuple_item, release = external("PyTuple_GetItem"), external("Py_DecRef")
+new_bytes, bytes_data = external("PyBytes_FromStringAndSize"), external("PyBytes_AsString")
+
+
+@op
+def fields(python_object: Any) -> Any:
+    return at(python_object + _HEADER, I64)
+
+
+@op
+def type_of(python_object: Any) -> Any:
+    return fields(python_object)[-1]
+
+
+@op
+def axes_of(array: Any) -> Any:
+    return at(fields(array) + NDIM, I32)[0]
+
+
+class Known(NamedTuple):
+    """The addresses of types. They differ between processes, so compiled code cannot hold them."""
+
+    ndarray: Any
+    tuple: Any
+    float: Any
+    extra: Any  # one more, of the builtin's own choosing
+
+
+@op
+def known(context: Any) -> Known:
+    return Known(*(tuple_item(context, index) for index in range(len(Known._fields))))
+
+
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+_keep_forever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+
+
+def builtin(namespace: dict[str, Any], name: str, variant: Callable[[], Variant], extra: Any = None) -> Any:
+    """A stand-in for a builtin with the body `(context, arguments, count)`, to be stored as namespace[name].
+
+    On its first call it loads the builtin and puts that in its place, so importing compiles nothing.
+    """
+
+    def load_and_call(*arguments: Any) -> Any:
+        label = ctypes.create_string_buffer(name.encode())
+        method = (ctypes.c_int64 * 4)(ctypes.addressof(label), variant().address, _METH_FASTCALL, 0)
+        _keep_forever((label, method))
+        namespace[name] = _new_function(method, (np.ndarray, tuple, float, extra), None)
+        return namespace[name](*arguments)
+
+    return load_and_call
