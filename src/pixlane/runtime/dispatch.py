@@ -1,5 +1,6 @@
 """The one path from a Python call to a kernel: find the plan for these arrays and options, and launch it."""
 
+from array import array
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from .plan import BoundedCache, Plan
 Planner = Callable[..., Plan]
 
 PLANS = BoundedCache()
+LARGE_PLAN_BYTES = 256 << 10  # such a plan is too costly to make twice
+_seen = array("q", bytes(8 * 1021))
 _describe = builtin(globals(), "_describe", builtins.describer)
 _launch = builtin(globals(), "_launch", builtins.launcher, pool.POOL)
 
@@ -35,37 +38,53 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> Any:
 def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
     """Run `planner`'s plan on anything array-like. Only arguments that have not been seen are checked."""
     try:
-        plan = PLANS.get((planner, options, _describe(options, arrays)))
+        plan = PLANS.get(key := (planner, options, _describe(options, arrays)))
     except TypeError:  # a list or an array among the options
-        plan, options = None, frozen(options)
+        return _call_on_anything(planner, frozen(options), arrays)
     if plan is None:
-        out, arrays = arrays[-1], prepared(arrays)
-        result = launch(planned(planner, options, arrays), arrays)
-        return result if out is None else out
+        if not key[2] or not _is_prepared(arrays):
+            return _call_on_anything(planner, options, arrays)
+        plan = _new_plan(key, arrays)
     return launch(plan, arrays)
+
+
+def _is_prepared(arrays: tuple[Any, ...]) -> bool:
+    """A quick test for the usual call on a new shape."""
+    src = arrays[0]
+    return len(arrays) == 2 and arrays[1] is None and type(src) is np.ndarray and src.dtype.isnative
+
+
+def _call_on_anything(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
+    out, arrays = arrays[-1], prepared(arrays)
+    result = launch(planned(planner, options, arrays), arrays)
+    return result if out is None else out
 
 
 def prepared(arrays: tuple[Any, ...]) -> tuple[Any, ...]:
     """Plain arrays in native byte order, no input sharing memory with the output."""
-    inputs, out = [as_array("src", array) for array in arrays[:-1]], arrays[-1]
+    inputs, out = [as_array("src", given) for given in arrays[:-1]], arrays[-1]
     if out is not None:
         out = check_writable("out", out)
-        inputs = [array.copy() if np.may_share_memory(array, out) else array for array in inputs]
+        inputs = [given.copy() if np.may_share_memory(given, out) else given for given in inputs]
     return *inputs, out
 
 
 def planned(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> Plan:
-    """The cached plan for prepared arrays."""
-    description = _describe(options, arrays)
-    key = planner, options, description
+    """The plan for prepared arrays, from the cache if it is there."""
+    key = planner, options, _describe(options, arrays)
     try:
-        plan: Plan | None = PLANS.get(key)
-    except TypeError:  # the planner will say what is wrong with that option
-        plan = description = None
-    if plan is None:
-        plan = planner(*arrays, *options)
-        if description:
-            PLANS.keep(key, plan)
+        plan: Plan | None = PLANS.get(key) if key[2] else planner(*arrays, *options)
+    except TypeError:  # if an option cannot be hashed, the planner will say what is wrong with it
+        return planner(*arrays, *options)
+    return plan or _new_plan(key, arrays)
+
+
+def _new_plan(key: tuple[Planner, tuple[Any, ...], bytes], arrays: tuple[Any, ...]) -> Plan:
+    """Plans are kept from their second use on. A data set's sizes seldom repeat, and keeping theirs is slow."""
+    plan, mark = key[0](*arrays, *key[1]), hash(key)
+    if _seen[mark % len(_seen)] == mark or plan.nbytes > LARGE_PLAN_BYTES:
+        PLANS.keep(key, plan)
+    _seen[mark % len(_seen)] = mark
     return plan
 
 

@@ -12,7 +12,7 @@ from .pool import Header, Step, whole_plans
 
 # A second thread pays from about twice this much work, in nanoseconds: waking one takes up to 30 us.
 PART_NANOSECONDS = 20_000
-CACHE_BYTES = 32 << 20
+CACHE_BYTES = 64 << 20
 
 
 class Spec(NamedTuple):

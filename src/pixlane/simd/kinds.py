@@ -1,7 +1,7 @@
 """The element types of vectors and pointers."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -25,27 +25,27 @@ class Kind(Static):
     def __repr__(self) -> str:
         return self.name
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.bits // 8
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.name.startswith("float")
 
-    @property
+    @cached_property
     def is_signed(self) -> bool:
         return self.name.startswith("int")
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.name)
 
-    @property
+    @cached_property
     def min(self) -> int:
         return int(np.iinfo(self.name).min)
 
-    @property
+    @cached_property
     def max(self) -> int:
         return int(np.iinfo(self.name).max)
 

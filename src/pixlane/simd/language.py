@@ -8,7 +8,7 @@ Entry points take and return int64 only, so any of them can be called through it
 """
 
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from functools import cache, cached_property, update_wrapper, wraps
 from typing import Any
 
 from . import loader
@@ -53,14 +53,16 @@ class Variant:
         return assembly(self.body)
 
 
-VARIANTS: dict[tuple[Any, ...], Variant] = {}
+VARIANTS: list[Variant] = []  # all that this process has asked for
 
 
 def native(factory: Callable[..., Callable[..., Any]]) -> Callable[..., Variant]:
     """The `repr` of the factory's arguments names the variant in the disk cache, so it must be exact."""
 
+    @cache
+    @wraps(factory)
     def variant(*parameters: Any) -> Variant:
-        key = (factory, *parameters)
-        return VARIANTS.get(key) or VARIANTS.setdefault(key, Variant(factory, parameters))
+        VARIANTS.append(made := Variant(factory, parameters))
+        return made
 
-    return update_wrapper(variant, factory)
+    return variant

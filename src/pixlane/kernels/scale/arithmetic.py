@@ -17,6 +17,7 @@ from .info import Recipe
 from .weights import Sampling
 
 PILLOW_BITS, OPENCV_BITS = 22, 11
+SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 # Any error below 1 before the last rounding keeps the result within 1 of the exactly rounded one.
 ERROR_BUDGET = 0.9
 # Sums in int16 take two thirds of the time. These limits keep their typical error near 0.01.
@@ -40,7 +41,7 @@ class Form(Static):
     rounding: str
     split: bool
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         """Elements in one step of a pass across lines."""
         return 16 if self.sums is F64 else 32
@@ -92,43 +93,51 @@ def _split_bytes(profile: Profile) -> Encoding | None:
     return Encoding(SPLIT_BYTES, high + low, low, 0, -1) if high + low >= LEAST_SHORT_BITS else None
 
 
-class _Option(NamedTuple):
-    """One way to do an axis in integers. `error` bounds what its weights cost for inputs in 0..1."""
+@dataclass(frozen=True, eq=False)
+class _Grade:
+    """What the choice of arithmetic needs to know of an axis, rounded up so that many axes share one.
 
-    encoding: Encoding
-    error: float
+    Errors are those of the weights, for inputs in 0..1.
+    """
+
+    taps: int
+    gain: float
+    is_below_one: bool  # every weight
+    short: Encoding | None
+    long: Encoding
+    long_error: float
+    second_error: float  # of `long`, cut to the bits that a second pass allows
+    torch_bits: int
+
+
+_grade = lru_cache(1024)(_Grade)
 
 
 class Axis:
-    """A sampling with its table, and the ways to do it in integers. Plans share it."""
+    """A sampling with its table. Plans share it."""
 
     def __init__(self, sampling: Sampling) -> None:
         self.sampling, self.n, self.m, self.table = sampling, sampling.n, sampling.m, sampling.table()
         self.taps, self.nbytes = self.table.taps, self.table.nbytes
         self.inputs = min(self.n, self.m * self.taps)  # about how many are read
         self.picks = hasattr(sampling, "indices")  # each output is simply one of the inputs
+        self.grade: _Grade | None = None
 
-    @cached_property
-    def profile(self) -> Profile:
-        return profile_of(self.table)
+    def _error(self, bits: int) -> float:
+        bound = _error_bound(self.taps, bits)  # the true error is about a third of it
+        return bound if bound < 0.0005 else encoded(self.table, Encoding(WORDS, bits))[2]
 
-    def _option(self, encoding: Encoding) -> _Option:
-        error = (self.taps + 1) / (2 << encoding.bits)
-        is_large = error > 0.002 and encoding.packing == WORDS  # the true error is a third of this bound
-        return _Option(encoding, encoded(self.table, encoding)[2] if is_large else error)
+    def graded(self) -> _Grade:
+        profile = profile_of(self.table)
+        bits, gain = _most_bits(profile, 21, 1), math.ceil(profile.gain * 32 - 1e-5) / 32
+        errors = self._error(bits), self._error(min(bits, SECOND_BITS))
+        is_below_one = gain == 1 or profile.peak < 0.999
+        self.grade = _grade(self.taps, gain, is_below_one, _split_bytes(profile), Encoding(WORDS, bits), *errors, _most_bits(profile, PILLOW_BITS, 0.5))
+        return self.grade
 
-    @cached_property
-    def short_first(self) -> _Option | None:
-        encoding = _split_bytes(self.profile)
-        return encoding and self._option(encoding)
 
-    @cached_property
-    def long_first(self) -> _Option:
-        return self._option(Encoding(WORDS, _most_bits(self.profile, 21, 1)))
-
-    @cached_property
-    def long_second(self) -> _Option:
-        return self._option(Encoding(WORDS, _most_bits(self.profile, 16, 1)))
+def _error_bound(taps: int, bits: int) -> float:
+    return (taps + 1) / (2 << bits)
 
 
 def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
@@ -140,7 +149,6 @@ def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
     return column * columns + row * y.m <= row * y.inputs + column * x.m
 
 
-@lru_cache(1024)
 def _integer_passes(kind: Kind, constant: float, centre: int, one: Encoding, two: Encoding) -> tuple[Pass, Pass]:
     """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
     is_split, is_short = one.packing == SPLIT_BYTES, two.packing == DOUBLED
@@ -152,34 +160,37 @@ def _integer_passes(kind: Kind, constant: float, centre: int, one: Encoding, two
     return first, _pass(second_form, (constant - centre) * unit, (centre - 128) * unit, 1, 0, two, fraction_bits)
 
 
-def _choices(one: Axis, two: Axis) -> Iterator[tuple[_Option, Encoding, float, float]]:
-    """From fast to slow: the first pass, the second, its weights' error, and its products' in levels."""
-    gain, (taps, peak, _, second_gain, *_) = one.profile.gain, two.profile
-    if taps <= MOST_SHORT_TAPS:
-        # The result must fit int16, with 7 fraction bits if it can, else with 6. So must each weight.
-        bits = 15 if gain * second_gain < 1.95 and (second_gain < 1 + 1e-6 or peak < 0.999) else 14
-        second = _DOUBLED[bits], (taps + 1) / (2 << bits), (taps + 1) / (2 << bits - 8)
-        if one.short_first:
-            yield one.short_first, *second
-        yield one.long_first, *second
-    yield one.long_first, *two.long_second, 0
+def _choices(one: _Grade, two: _Grade) -> Iterator[tuple[Encoding, Encoding, float]]:
+    """From fast to slow: the two passes' encodings, and the most that the result can be off, in levels."""
+
+    def error(first: float, second: float) -> float:
+        return (255 * first + 2**-6) * two.gain + 255 * one.gain * second
+
+    if two.taps <= MOST_SHORT_TAPS:
+        # The result must fit int16, with 7 fraction bits if it can, else with 6. So must each weight,
+        # which is negated since -1.0 fits 15 bits and 1.0 does not.
+        bits = 15 if one.gain * two.gain < 1.95 and two.is_below_one else 14
+        short, weights = Encoding(DOUBLED, bits, sign=-1), _error_bound(two.taps, bits)
+        products = _error_bound(two.taps, bits - 8)  # each is rounded
+        if one.short:
+            yield one.short, short, error(_error_bound(one.taps, one.short.bits), weights) + products
+        yield one.long, short, error(one.long_error, weights) + products
+    yield one.long, Encoding(WORDS, min(two.long.bits, SECOND_BITS)), error(one.long_error, two.second_error)
 
 
-_DOUBLED = {bits: Encoding(DOUBLED, bits, sign=-1) for bits in (14, 15)}  # -1.0 fits 15 bits; 1.0 does not
-
-
-def _in_integers(recipe: Recipe, kind: Kind, one: Axis, two: Axis) -> tuple[Pass, Pass] | None:
+@lru_cache(4096)
+def _in_integers(recipe: Recipe, vertical_first: bool, one: _Grade, two: _Grade) -> Arithmetic | None:
     """The fastest passes in fixed point that can neither overflow nor break the error budget."""
-    gain, second_gain = one.profile.gain, two.profile.gain
-    if gain > 1.95 or second_gain > 1.95:  # 128 * gain must fit int16 with 7 fraction bits
-        return None
-    for first, second, error, rounding in _choices(one, two):
-        if (255 * first.error + 2**-6) * second_gain + 255 * gain * error + rounding <= ERROR_BUDGET:
-            return _integer_passes(kind, recipe.constant, 0 if gain < 1 + 1e-6 else 128, first.encoding, second)
+    if max(one.gain, two.gain) < 1.95:  # 128 * gain must fit int16 with 7 fraction bits
+        for first, second, error in _choices(one, two):
+            if error <= ERROR_BUDGET:
+                passes = _integer_passes(kind_of(recipe.dtype), recipe.constant, 128 * (one.gain > 1), first, second)
+                return Arithmetic(vertical_first, *passes)
     return None
 
 
-def _in_floats(recipe: Recipe, taps: int) -> tuple[Pass, Pass]:
+@lru_cache(1024)
+def _in_floats(recipe: Recipe, vertical_first: bool, taps: int) -> Arithmetic:
     kind = kind_of(recipe.dtype)
     # Each tap adds up to half a unit in the last place of the running sum, which overshoots a little.
     drift = (taps + 4) * 1.25 * 2.0**-24
@@ -189,7 +200,7 @@ def _in_floats(recipe: Recipe, taps: int) -> tuple[Pass, Pass]:
     sums = F32 if drift <= allowed and (kind.size > 1 or recipe.rescales) else F64
     last = form(sums, sums, kind, "rescale" if recipe.rescales else "even")
     second = _pass(last, recipe.constant, -recipe.zero_point * recipe.gain, recipe.gain, recipe.out_zero_point)
-    return _pass(form(kind, sums, sums, "even"), recipe.constant), second
+    return Arithmetic(vertical_first, _pass(form(kind, sums, sums, "even"), recipe.constant), second)
 
 
 def _like_a_peer(recipe: Recipe, y: Axis, x: Axis) -> Arithmetic | None:
@@ -202,7 +213,7 @@ def _like_a_peer(recipe: Recipe, y: Axis, x: Axis) -> Arithmetic | None:
     if recipe.like == "torch" and recipe.method != "area":
         first, second = (
             _pass(form(U8, I32, U8, "up"), recipe.constant, encoding=Encoding(WORDS, bits, 0, bits), fraction_bits=bits)
-            for bits in (_most_bits(axis.profile, PILLOW_BITS, 0.5) for axis in (x, y))
+            for bits in ((axis.grade or axis.graded()).torch_bits for axis in (x, y))
         )
         return Arithmetic(False, first, second)
     if isinstance(y.sampling, OpenCvPair):
@@ -213,11 +224,11 @@ def _like_a_peer(recipe: Recipe, y: Axis, x: Axis) -> Arithmetic | None:
 
 
 def arithmetic_for(recipe: Recipe, y: Axis, x: Axis) -> Arithmetic:
-    kind = kind_of(recipe.dtype)
-    is_8_bit = kind.size == 1 and not recipe.rescales
-    if recipe.like and is_8_bit and kind is U8 and (peers := _like_a_peer(recipe, y, x)):
-        return peers
-    vertical_first = _is_vertical_first(y, x, kind.size)
-    one, two = (y, x) if vertical_first else (x, y)
-    passes = _in_integers(recipe, kind, one, two) if is_8_bit else None
-    return Arithmetic(vertical_first, *(passes or _in_floats(recipe, y.taps + x.taps)))
+    itemsize, found = recipe.dtype.itemsize, None
+    vertical_first = _is_vertical_first(y, x, itemsize)
+    if itemsize == 1 and not recipe.rescales:
+        one, two = (y, x) if vertical_first else (x, y)
+        if recipe.like and recipe.dtype.kind == "u":
+            found = _like_a_peer(recipe, y, x)
+        found = found or _in_integers(recipe, vertical_first, one.grade or one.graded(), two.grade or two.graded())
+    return found or _in_floats(recipe, vertical_first, y.taps + x.taps)

@@ -199,28 +199,27 @@ def summing(form: Form, lanes: int) -> Callable[..., Any]:
 @native
 def blend(form: Form) -> Callable[..., None]:
     lanes, src_size, dst_size = form.lanes, form.src.size, form.dst.size
-    alignment, narrow_sum = min(VECTOR, lanes * dst_size), summing(form, lanes)
-    # Twice the lanes halve the tap loop's overhead, where there are registers for the sums.
-    wide = 2 * lanes if 2 * lanes * form.sums.size * (1 + form.split) <= REGISTER_BYTES // 2 else 0
-    wide_sum = summing(form, wide) if wide else narrow_sum
+    alignment, weighted_sum = min(VECTOR, lanes * dst_size), summing(form, lanes)
+    # Two steps at a time halve the loops' overhead, where there are registers for their sums.
+    has_room = 2 * lanes * form.sums.size * (1 + form.split) <= REGISTER_BYTES // 2
 
     @inline
-    def blend_line(taps: Taps, plain: int, output: int, line: tuple[int], step: int, dst: int, width: int) -> None:
+    def blend_line(taps: Taps, plain: int, output: int, line: int, step: int, dst: int, width: int) -> None:
         # A store that straddles two vectors' places takes up to five times as long, so long lines align theirs.
-        x, following = 0, lanes - ((dst & alignment - 1) // dst_size if width >= 8 * lanes else 0)
-        while x < width:
-            if wide > 0 and not plain and x + wide <= width and following == x + lanes:
-                scatter((dst,), x, wide_sum(taps, 0, output, line, x * src_size, step))
-                following += lanes
-            else:
-                x = min(x, width - lanes)
-                scatter((dst,), x, narrow_sum(taps, plain, output, line, x * src_size, step))
-            x, following = following, following + lanes
+        x = skipped = (-dst & alignment - 1) // dst_size if width >= 8 * lanes else 0
+        while has_room and x + 2 * lanes <= width:
+            both = weighted_sum(taps, plain, output, (line, line + lanes * src_size), x * src_size, step)
+            scatter((dst, dst + lanes * dst_size), x, both)
+            x += 2 * lanes
+        while x < width + lanes * int(skipped > 0):  # the end of the line, and then any of its start
+            place = min(x, width - lanes) if x < width else 0
+            scatter((dst,), place, weighted_sum(taps, plain, output, (line,), place * src_size, step))
+            x += lanes
 
     def entry(args: int, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int, width: int) -> None:
         taps = read(Taps, args)
         for output in range(begin, end):
-            line, target = (src + taps.first[output] * src_step,), dst + (output - begin) * dst_step
+            line, target = src + taps.first[output] * src_step, dst + (output - begin) * dst_step
             if is_plain(form, taps, output, 2):
                 blend_line(taps, 2, output, line, src_step, target, width)
             elif is_plain(form, taps, output, 4):

@@ -117,6 +117,7 @@ def _across(span: Span, arithmetic: Arithmetic | None, ends: Ends, height: int) 
     columns = axis.table.first[start:stop] - origin
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     pick = pick_stage(source, None if is_whole else columns)
+    pick = pick if ends.decode or ends.ending else pick._replace(block=MAX_BLOCK)
     return _routed(axis, ends, height, [], _NO_LINE, [ends.decode, pick] if ends.decode else [pick], 0, "nearest")
 
 
@@ -142,7 +143,7 @@ def _down(span: Span, arithmetic: Arithmetic | None, is_held: bool) -> Down:
 def _suits_corners(recipe: Recipe, y: Axis, x: Axis, arithmetic: Arithmetic, source: Row) -> bool:
     """It does six multiplications for each output, so much enlarging of a few channels is better in two passes."""
     form = arithmetic.first.form
-    if y.taps > 2 or x.taps > 2 or not form.sums.is_float or recipe.rescales or recipe.border == CONSTANT:
+    if y.taps > 2 or x.taps > 2 or recipe.rescales or recipe.border == CONSTANT:
         return False
     is_deep, is_colour = source.channels >= 8, source.channels >= 3 and form.src.size >= 4
     return source.is_dense and (is_deep or (is_colour and y.m * x.m <= 2 * y.n * x.n))
@@ -160,7 +161,7 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Do
     rows, copies = y[2] - y[1], y[0].picks and x[0].picks and not recipe.rescales
     arithmetic = None if copies else arithmetic_for(recipe, y[0], x[0])
     height = rows if rows < MAX_BLOCK else MAX_BLOCK
-    if arithmetic and _suits_corners(recipe, y[0], x[0], arithmetic, ends.source):
+    if arithmetic and recipe.dtype.itemsize > 1 and _suits_corners(recipe, y[0], x[0], arithmetic, ends.source):
         across, down = _corner_halves(y, x, arithmetic, ends, height)
     else:
         across = _across(x, arithmetic, ends, height)
