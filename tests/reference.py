@@ -54,3 +54,40 @@ def resize(src, size, layout=None, method="bilinear", border_value=0, **options)
 def rounded(values, dtype):
     limits = np.iinfo(dtype)
     return np.clip(np.rint(values), limits.min, limits.max)
+
+
+def _samples(low, high, bins, size, ratio, aligned, slides):
+    """For each bin, each sample's two inputs and their weights."""
+    start = low - 0.5 * aligned
+    length = (high - low if aligned else max(high - low, 1)) / bins
+    count = ratio or max(int(np.ceil(length)), 0)
+    for index in range(bins):
+        begin = np.clip(start + index * length, 0, size) if slides else start + index * length
+        is_empty = slides and np.clip(start + (index + 1) * length, 0, size) <= begin
+        places = begin + (np.arange(0 if is_empty else count) + 0.5) * length / max(count, 1)
+        inside = slides | ((places >= -1) & (places <= size))
+        left, fraction = np.divmod(places.clip(0, size - 1), 1)
+        yield np.minimum(left[:, None] + (0, 1), size - 1).astype(int), np.c_[1 - fraction, fraction] * inside[:, None]
+
+
+def roi_align(src, rois, size, spatial_scale=1.0, sampling_ratio=0, aligned=True, mode="avg", like=None):
+    """For NCHW."""
+    out = np.zeros((len(rois), src.shape[1], *size))
+    for box, (image, *corners) in enumerate(np.float64(rois)):
+        x1, y1, x2, y2 = np.multiply(corners, spatial_scale)
+        rule = sampling_ratio, aligned, like == "acl"
+        for row, (ys, down) in enumerate(_samples(y1, y2, size[0], src.shape[2], *rule)):
+            for column, (xs, across) in enumerate(_samples(x1, x2, size[1], src.shape[3], *rule)):
+                terms = src[int(image)][:, ys[:, :, None, None], xs] * down[:, :, None, None] * across
+                if terms.size and mode == "avg":
+                    out[box, :, row, column] = terms.sum((2, 4)).mean((1, 2))
+                elif terms.size:
+                    out[box, :, row, column] = (terms.max((2, 4)) if like == "onnx" else terms.sum((2, 4))).max((1, 2))
+    return out
+
+
+def quantize(src, scale, zero_point, dtype, by_reciprocal=False):
+    with np.errstate(all="ignore"):
+        src, scale = np.float32(src), np.float32(scale)
+        quotient = src * (1 / scale) if by_reciprocal else src / scale
+    return rounded(np.rint(np.nan_to_num(np.float64(quotient))) + zero_point, dtype).astype(dtype)

@@ -1,6 +1,32 @@
 """Fast, exact resize, RoIAlign, quantization and preprocessing for vision networks."""
 
-from .functions import resize
+from .functions import (
+    dequantize,
+    fill_border,
+    min_max,
+    multiscale_roi_align,
+    pad,
+    quantize,
+    quantize_dynamic,
+    requantize,
+    resize,
+    roi_align,
+)
+from .observer import MinMaxObserver
 from .runtime.threads import get_num_threads, set_num_threads
 
-__all__ = ["get_num_threads", "resize", "set_num_threads"]
+__all__ = [
+    "MinMaxObserver",
+    "dequantize",
+    "fill_border",
+    "get_num_threads",
+    "min_max",
+    "multiscale_roi_align",
+    "pad",
+    "quantize",
+    "quantize_dynamic",
+    "requantize",
+    "resize",
+    "roi_align",
+    "set_num_threads",
+]

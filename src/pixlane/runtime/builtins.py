@@ -1,11 +1,13 @@
 """The two compiled functions on every call's path: one finds the key of its plan, the other runs it."""
 
+import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from ..simd import cpython as py
 from ..simd.kinds import I32, I64
-from ..simd.language import inline, native
+from ..simd.language import inline, native, op
 from ..simd.ops import address_of, at
 from ..simd.records import block_address, read
 from ..simd.system import external, stack
@@ -36,7 +38,7 @@ def describe_options(types: py.Known, options: int, words: Any) -> int:
 def describe_array(array: int, words: Any) -> tuple[int, int, int]:
     """Write dtype, shape and strides. Returns the words used, and the bounds of the array's memory."""
     fields, axes = py.fields(array), py.axes_of(array)
-    shape, strides, dtype = at(fields[py.SHAPE], I64), at(fields[py.STRIDES], I64), py.fields(fields[py.DESCR])
+    shape, strides, dtype = (at(fields[py.SHAPE], I64), at(fields[py.STRIDES], I64), py.fields(fields[py.DESCR]))
     words[0], words[1] = dtype[py.DESCR_CODES], axes
     low, high = fields[py.DATA], fields[py.DATA] + dtype[py.ITEM_SIZE]
     for axis in range(axes):
@@ -46,13 +48,20 @@ def describe_array(array: int, words: Any) -> tuple[int, int, int]:
     return 2 + 2 * axes, low, high
 
 
+@op
+def is_number(codes: Any) -> Any:
+    """Other dtypes have units, lengths or fields that their codes leave out."""
+    kind = codes & 0xFF
+    return reduce(operator.or_, (kind == code for code in b"biufc"))
+
+
 @native
 def describer() -> Callable[..., int]:
     def describe(context: int, arguments: int, _: int) -> Any:
         """describe(options, arrays): bytes that, with the options, decide which plan a call needs.
 
         They hold what `==` on the options overlooks (2 is not 2.0, and 0.0 is not -0.0), each array's
-        geometry, and whether the last can be written without harm. Too much to describe gives b"".
+        geometry, and whether the last can be written without harm. What cannot be described gives b"".
         """
         types, words, arrays = py.known(context), stack(I64, KEY_WORDS), at(arguments, I64)[1]
         used, last = describe_options(types, at(arguments, I64)[0], words), py.fields(arrays)[py.LENGTH] - 1
@@ -62,8 +71,10 @@ def describer() -> Callable[..., int]:
             words[used] = py.type_of(item)
             if words[used] == types.ndarray:
                 count, low, high = describe_array(item, words + used + 1)
+                if not is_number(words[used + 1]):
+                    break
                 if index == last:
-                    words[used], out_low, out_high = at(py.fields(item) + py.FLAGS, I32)[0] & WRITEABLE, low, high
+                    words[used], out_low, out_high = (at(py.fields(item) + py.FLAGS, I32)[0] & WRITEABLE, low, high)
                 else:
                     words[used] = int(low < out_high and out_low < high)
                 used += count

@@ -4,6 +4,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Collection
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -98,6 +99,21 @@ def as_positive(name: str, value: Any) -> float:
     return number
 
 
+def as_stored(name: str, value: Any, dtype: np.dtype[Any]) -> np.ndarray:
+    """Values as an array of this dtype holds them. Only floats may be rounded, and none may overflow."""
+    given = np.asarray(value)
+    if dtype.kind not in "biufc" and given.dtype.kind in "iu" and not given.any():
+        return np.zeros(given.shape, dtype)
+    if dtype.kind in "biufc" and given.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
+        raise TypeError(f"{name} is {shown(value)}; it must be a number that {dtype} can hold")
+    with np.errstate(all="ignore"):
+        stored = given.astype(dtype)
+    lost = np.isinf(stored) & ~np.isinf(given) if dtype.kind in "fc" else dtype.kind in "biu" and stored != given
+    if np.any(lost):
+        raise ValueError(f"{name} is {shown(value)}; it must be a value that {dtype} can hold")
+    return stored
+
+
 def as_pair(name: str, value: Any, meaning: str) -> tuple[Any, Any]:
     if not isinstance(value, tuple | list) or len(value) != 2:
         raise TypeError(f"{name} is {shown(value)}; it must be a pair {meaning}")
@@ -139,6 +155,14 @@ def quantization_change(dtype: np.dtype[Any], before: Any, after: Any) -> tuple[
     return scale / out_scale, zero_point, out_zero_point
 
 
+def as_nchw(values: tuple[int, ...], layout: str, absent: int) -> tuple[int, int, int, int]:
+    """A shape or strides in the order N, C, H, W."""
+    return _NCHW[layout]((*values, absent))  # type: ignore[no-any-return]
+
+
+_NCHW = {layout: itemgetter(*map(layout.find, "NCHW")) for layout in (*LAYOUTS, "NHW")}
+
+
 def as_layout(layout: Any, shape: tuple[int, ...], name: str = "src") -> str:
     """The layout of an image whose height and width are in range. Only a picture's may be left out."""
     if layout is None:
@@ -154,3 +178,15 @@ def as_layout(layout: Any, shape: tuple[int, ...], name: str = "src") -> str:
     if not (0 < shape[row] <= MAX_SIDE and 0 < shape[row + 1] <= MAX_SIDE):
         raise ValueError(f"{name} has shape {shape} in {layout}; height and width must be from 1 to {MAX_SIDE}")
     return str(layout)
+
+
+def frozen(value: Any) -> Any:
+    """Lists and arrays as tuples, which can be part of a key."""
+    if type(value) in (tuple, list):
+        return tuple([item if type(item) in _PLAIN else frozen(item) for item in value])
+    if isinstance(value, np.ndarray):
+        return frozen(value.tolist())
+    return value
+
+
+_PLAIN = {int, float, str, bool, type(None)}

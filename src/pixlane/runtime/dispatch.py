@@ -8,7 +8,7 @@ import numpy as np
 
 from ..simd.cpython import builtin
 from . import builtins, pool, threads
-from .checks import as_array, check_writable
+from .checks import as_array, check_writable, frozen
 from .plan import BoundedCache, Plan
 
 # planner(*arrays, *options) checks its arguments and plans. The last array is the output, or None.
@@ -21,9 +21,9 @@ _describe = builtin(globals(), "_describe", builtins.describer)
 _launch = builtin(globals(), "_launch", builtins.launcher, pool.POOL)
 
 
-def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> Any:
+def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.ndarray:
     """Run a plan on arrays that are known to fit it. Returns the last, allocated if it is None."""
-    out = arrays[-1]
+    out: np.ndarray | None = arrays[-1]
     if out is None:
         out = np.empty(plan.result.shape, plan.result.dtype)
     worker = 0
@@ -35,7 +35,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> Any:
     return out
 
 
-def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
+def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> np.ndarray:
     """Run `planner`'s plan on anything array-like. Only arguments that have not been seen are checked."""
     try:
         plan = PLANS.get(key := (planner, options, _describe(options, arrays)))
@@ -54,7 +54,7 @@ def _is_prepared(arrays: tuple[Any, ...]) -> bool:
     return len(arrays) == 2 and arrays[1] is None and type(src) is np.ndarray and src.dtype.isnative
 
 
-def _call_on_anything(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
+def _call_on_anything(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> np.ndarray:
     out, arrays = arrays[-1], prepared(arrays)
     result = launch(planned(planner, options, arrays), arrays)
     return result if out is None else out
@@ -86,15 +86,3 @@ def _new_plan(key: tuple[Planner, tuple[Any, ...], bytes], arrays: tuple[Any, ..
         PLANS.keep(key, plan)
     _seen[mark % len(_seen)] = mark
     return plan
-
-
-def frozen(value: Any) -> Any:
-    """Lists and arrays as tuples, which can be part of a key."""
-    if type(value) in (tuple, list):
-        return tuple([item if type(item) in _PLAIN else frozen(item) for item in value])
-    if isinstance(value, np.ndarray):
-        return frozen(value.tolist())
-    return value
-
-
-_PLAIN = {int, float, str, bool, type(None)}

@@ -14,6 +14,8 @@ from .plan import Plan
 from .tensor import BorderSize, Tensor, TensorInfo, TensorPack
 from .window import Window
 
+Narrowed = tuple[dispatch.Planner, tuple[Any, ...], tuple[Any, ...]]
+
 
 @dataclass(frozen=True)
 class Status:
@@ -143,8 +145,7 @@ class Kernel(ABC):
 
     def launches(self, pack: TensorPack | None, windows: Sequence[Window]) -> list[tuple[Plan, tuple[Any, ...]]]:
         """The plan and the arrays for each window that is not empty."""
-        _ = self.plan
-        arrays, found = self._arrays(pack or self._bound), []
+        arrays, found = self._arrays(pack), []
         for window in windows:
             if not isinstance(window, Window):
                 raise TypeError(f"window is a {type(window).__name__}; it must be a Window")
@@ -152,33 +153,39 @@ class Kernel(ABC):
                 raise ValueError(f"window is {window}; it must lie inside the kernel's, {self.window}")
             if window.size:
                 planner, options, views = self._narrow(window, *arrays)
-                same = window == self.window and tuple(view.strides for view in views) == self._strides
+                same = window == self.window and [(view.shape, view.strides) for view in views] == self._geometry
                 found.append((self.plan if same else dispatch.planned(planner, options, views), views))
         return found
 
     @abstractmethod
-    def _narrow(self, window: Window, *arrays: np.ndarray) -> tuple[dispatch.Planner, tuple[Any, ...], tuple[Any, ...]]:
+    def _narrow(self, window: Window, *arrays: np.ndarray) -> Narrowed:
         """The planner, its options and the views of the arrays that do this window."""
 
     def _finish_configure(self, window: Window, split_axis: int, **tensors: Tensor | TensorInfo) -> None:
         """Plan the whole window. The last tensor is the one written."""
         infos = {name: info_of(name, given) for name, given in tensors.items()}
         self._plan = None
-        self._expected = {n: TensorInfo(i.shape, i.dtype, i.layout, i.quantization, i.padding) for n, i in infos.items()}
+        self._expected = {
+            n: TensorInfo(i.shape, i.dtype, i.layout, i.quantization, i.padding) for n, i in infos.items()
+        }
         self._bound = TensorPack(**{name: given for name, given in tensors.items() if isinstance(given, Tensor)})
         self.window, self.split_axis = window, split_axis
         planner, options, views = self._narrow(window, *map(self._stand_in, infos.values()))
-        self._strides = tuple(view.strides for view in views)
+        self._geometry = [(view.shape, view.strides) for view in views]
         self._plan = planner(*views, *options)
 
     def _stand_in(self, info: TensorInfo) -> np.ndarray:
         """An array with the tensor's geometry and no memory behind it, for planning only."""
-        return np.lib.stride_tricks.as_strided(np.empty(1, info.dtype), info.shape, info.strides)
+        return self._view(
+            info, np.lib.stride_tricks.as_strided(np.empty(1, info.dtype), info.padded_shape, info.strides)
+        )
 
-    def _memory(self, tensor: Tensor) -> np.ndarray:
-        return tensor.array
+    def _view(self, info: TensorInfo, buffer: np.ndarray) -> np.ndarray:
+        """The part of a tensor's buffer that the kernel works on."""
+        return buffer[info.interior]
 
-    def _arrays(self, pack: TensorPack) -> tuple[np.ndarray, ...]:
+    def _arrays(self, pack: TensorPack | None) -> tuple[np.ndarray, ...]:
+        pack, _ = pack or self._bound, self.plan
         if not isinstance(pack, TensorPack):
             raise TypeError(f"pack is a {type(pack).__name__}; it must be a TensorPack")
         *_, written = self._expected
@@ -192,6 +199,6 @@ class Kernel(ABC):
             for field in ("layout", "quantization"):
                 if (found := getattr(tensor.info, field)) not in (None, configured := getattr(expected, field)):
                     raise ValueError(f"{name} has {field} {found}; the kernel was configured for {configured}")
-            arrays.append(self._memory(tensor))
+            arrays.append(self._view(tensor.info, tensor.buffer))
         check_writable(written, arrays[-1])
         return dispatch.prepared(tuple(arrays))

@@ -28,18 +28,19 @@ class Step(NamedTuple):
     items: int
     parts: int  # the most parts that are worth a thread's time
     operand: int = 0  # the first of the call's arrays that the task sees
+    first: int = 0  # the number of the first item
 
 
 class Header(NamedTuple):
     steps: Address
-    count: int
+    length: int
     scratch: int  # bytes for each thread
     workspace: int  # bytes shared by all threads and steps of one call
     operand: int = 0
 
 
 # The pool's words. Those that threads fight over have a cache line each.
-OWNER, STARTED, TICKET, DONE, FAULT = 0, 1, 8, 16, 17
+OWNER, STARTED, MERGING, TICKET, DONE, FAULT = 0, 1, 2, 8, 16, 17
 STEP, OPERANDS, PARTS, SCRATCH, SCRATCH_BYTES, WORKSPACE = range(24, 30)
 WORKERS, WORKER_WORDS = 32, 8
 ASLEEP, LOCK, NUMBER = range(3)  # a worker's words
@@ -51,10 +52,9 @@ PARTS_PER_THREAD = 4
 SPIN_TURNS = 4096
 
 _POOL_BYTES = 8 * (WORKERS + WORKER_WORDS * MAX_THREADS)
-_calloc = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_size_t, ctypes.c_size_t)(
-    ("PyMem_RawCalloc", ctypes.pythonapi)
-)
+_calloc = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawCalloc", ctypes.pythonapi))
 POOL = -(-_calloc(_POOL_BYTES + 64, 1) // 64) * 64  # never freed: workers outlive the interpreter
+MERGE_LOCK = POOL + 8 * MERGING  # for kernels whose threads share a result; a fork releases it
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: ctypes.memset(POOL, 0, _POOL_BYTES))
 
@@ -82,7 +82,7 @@ def run_one_part(pool: Any, thread: int) -> bool:
     if compare_and_swap(pool + TICKET, ticket, ticket - 1):
         step, parts = read(Step, pool[STEP]), pool[PARTS]
         part, share, extra = parts - left, step.items // parts, step.items % parts
-        begin = part * share + min(part, extra)
+        begin = step.first + part * share + min(part, extra)
         scratch = pool[SCRATCH] + thread * pool[SCRATCH_BYTES]
         end = begin + share + int(part < extra)
         fault = call(step.task, step.args, pool[OPERANDS], begin, end, scratch, pool[WORKSPACE])
@@ -146,14 +146,14 @@ def run_steps(plan: Header, operands: Any, scratch: int, threads: int, pool: Any
     shared = threads > 1 and compare_and_swap(pool + OWNER, 0, 1)
     if shared:
         pool[SCRATCH], pool[SCRATCH_BYTES], pool[WORKSPACE] = scratch, plan.scratch, workspace
-    while index < plan.count and not fault:
+    while index < plan.length and not fault:
         step = read(Step, plan.steps, index)
         arrays = address_of(operands + plan.operand + step.operand)
         if shared and step.parts > 1:
             parts = min(step.parts, threads * PARTS_PER_THREAD)
             fault = share_step(pool, plan.steps + index * STEP_BYTES, arrays, parts, threads)
         elif step.items:
-            fault = call(step.task, step.args, arrays, 0, step.items, scratch, workspace)
+            fault = call(step.task, step.args, arrays, step.first, step.first + step.items, scratch, workspace)
         index += 1
     if shared:
         atomic_exchange(pool + OWNER, 0)

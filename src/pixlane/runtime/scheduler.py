@@ -51,11 +51,7 @@ class Scheduler:
         self.schedule_op(kernel, hints)
 
     def schedule_op(
-        self,
-        kernel: Kernel,
-        hints: Hints | None = None,
-        window: Window | None = None,
-        pack: TensorPack | None = None,
+        self, kernel: Kernel, hints: Hints | None = None, window: Window | None = None, pack: TensorPack | None = None
     ) -> None:
         """Run a window on the pack's tensors, and wait for it."""
         parts = self.split(kernel, hints, window)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .checks import LAYOUTS, MAX_SIDE, as_array, as_integer, as_pair, one_of, shown
+from .checks import LAYOUTS, MAX_SIDE, as_array, as_integer, as_pair, frozen, one_of, shown
 from .plan import dense
 
 
@@ -72,10 +72,13 @@ class TensorInfo:
         self.is_resizable = True
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.layout = one_of("layout", layout, (None, *LAYOUTS))
-        self.quantization = None if quantization is None else as_pair("quantization", quantization, "(scale, zero_point)")
+        self.quantization = frozen(quantization)
+        if quantization is not None:
+            as_pair("quantization", self.quantization, "(scale, zero_point)")
         self._padding = BorderSize.of(padding)
         self._strides: tuple[int, ...] | None = None
-        self.is_initialised, self._shape, self._valid_region = False, (0,), ValidRegion((0,), (0,))  # type: bool, tuple[int, ...], ValidRegion
+        self._shape: tuple[int, ...] = (0,)
+        self.is_initialised, self._valid_region = False, ValidRegion((0,), (0,))
         if shape is not None:
             self.shape = tuple(shape)
         if valid_region is not None:
@@ -100,7 +103,7 @@ class TensorInfo:
         sides = tuple(as_integer("a side of shape", side, 0, 1 << 62) for side in shape)
         if self.layout and len(self.layout) != len(sides):
             raise ValueError(f"layout is {self.layout!r}, which needs {len(self.layout)} axes, but shape is {sides}")
-        self._shape, self._valid_region, self.is_initialised = sides, ValidRegion((0,) * len(sides), sides), True
+        self._shape, self._valid_region, self.is_initialised = (sides, ValidRegion((0,) * len(sides), sides), True)
 
     @property
     def valid_region(self) -> ValidRegion:
@@ -208,7 +211,7 @@ class Tensor:
     @property
     def array(self) -> np.ndarray:
         """The tensor's own elements."""
-        return self.buffer[(*self.info.interior, ...)]
+        return self.buffer[self.info.interior] if self.info.shape else self.buffer
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.array, dtype, copy=copy)

@@ -189,7 +189,7 @@ _FOR_LOOP = {
 def _as_op_call(statement: Any) -> tuple[Any, list[Any]] | None:
     if isinstance(statement, numba_ir.SetItem):
         return operator.setitem, [statement.target, statement.index, statement.value]
-    value = getattr(statement, "value", None)
+    value: Any = getattr(statement, "value", None)
     match getattr(value, "op", None), value:
         case "binop", expression:
             return expression.fn, [expression.lhs, expression.rhs]

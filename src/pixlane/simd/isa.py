@@ -4,7 +4,7 @@ The integer ops give the same values everywhere. An intrinsic that the target la
 process, so each one sits behind a test of TARGET.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -13,7 +13,7 @@ from .kinds import F16, F32, I8, I16, I32, I64, U8, U16, U32, Kind
 from .language import op
 from .ops import BLOCK, absolute, at, clamp, load_constant, minimum, select, zipped
 from .target import TARGET, VECTOR
-from .values import Ptr, Vec, builder, call_ir, filled, generic, ir_type, joined, matched, suffix
+from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, ir_type, joined, matched, suffix
 
 # The intrinsic for 16, 32 and 64 bytes.
 _X86 = {
@@ -29,14 +29,17 @@ _X86 = {
 _PACKS = {I16: "packssdw", U16: "packusdw", I8: "packsswb", U8: "packuswb"}
 
 
+MARKS_OVERFLOW = TARGET.is_x86
+
+
 def _has_x86(name: str) -> bool:
     needs = {"ssse3": "ssse3", "sse41": "sse4.1"}.get(_X86[name][0].split(".")[0])
     return TARGET.is_x86 and (needs is None or VECTOR > BLOCK or TARGET.has(needs))
 
 
-def _x86(name: str, kind: Kind, a: Vec, b: Vec) -> Vec:
+def _x86(name: str, kind: Kind, a: Vec, b: Vec, most: int = VECTOR) -> Vec:
     """Apply a two-operand instruction register by register."""
-    size = min(VECTOR, a.lanes * a.kind.size)
+    size = min(most, a.lanes * a.kind.size)
     intrinsic, lanes = f"llvm.x86.{_X86[name][size // 32]}", size // kind.size
     pairs = zip(a.pieces(size), b.pieces(size), strict=True)
     return joined([Vec(call_ir(intrinsic, ir_type(kind, lanes), x.ir, y.ir), kind, lanes) for x, y in pairs])
@@ -49,14 +52,14 @@ def _neon(name: str, *operands: Vec) -> Vec:
 
 
 @op
-def multiply_add(a: Any, b: Any, c: Any) -> Vec:
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once on every target but the portable one."""
     a, b, c = matched(a, b, c)
     return generic("fma", a, b, c) if TARGET.has_fma else a * b + c
 
 
 @op
-def multiply_high_rounded(a: Vec, b: Any) -> Vec:
+def multiply_high_rounded(a: Vec, b: Any) -> Any:
     """(a * b + 2**14) >> 15 on int16. The operands must not both be -32768."""
     a, b = matched(a, b)
     if _has_x86("pmulhrsw"):
@@ -95,7 +98,7 @@ def accumulate_rows(sums: Vec, a: Vec, b: Vec, weights: Ptr) -> Vec:
         return sums + a.to(sums.kind) * first.to(sums.kind) + b.to(sums.kind) * second.to(sums.kind)
     size = min(VECTOR, a.lanes * a.kind.size)
     interleaved = joined([half for pair in zip(a.pieces(size), b.pieces(size), strict=True) for half in zipped(*pair)])
-    return sums + _x86(instruction, sums.kind, interleaved, repeated_word(weights, kind, interleaved.lanes))
+    return sums + _x86(instruction, sums.kind, interleaved, repeated_word(weights, kind, interleaved.lanes), size)
 
 
 @op
@@ -114,29 +117,34 @@ def ordered_sums(sums: Vec) -> Vec:
     return joined([blocks[start + block + half] for start in starts for block in range(count) for half in (0, count)])
 
 
-def _pack(value: Vec, kind: Kind) -> Vec:
-    """Saturate each two registers into one, whose blocks take their halves from each in turn."""
-    registers = value.pieces(min(VECTOR, value.lanes * value.kind.size // 2))
-    return _x86(_PACKS[kind], kind, joined(registers[0::2]), joined(registers[1::2]))
+def _pack(value: Vec, kind: Kind, size: int) -> Vec:
+    """Saturate each two registers of `size` bytes into one, whose blocks take their halves from each in turn."""
+    registers = value.pieces(size)
+    return _x86(_PACKS[kind], kind, joined(registers[0::2]), joined(registers[1::2]), size)
 
 
 @op
 def narrow_sums(sums: Vec) -> Vec:
     """The sums of `accumulate_rows`, saturated to int16 and in their true order."""
-    return _pack(sums, I16) if _has_x86("pmaddwd") else saturate(sums, I16)
+    return _pack(sums, I16, min(VECTOR, 2 * sums.lanes)) if _has_x86("pmaddwd") else saturate(sums, I16)
 
 
 @op
-def saturate(value: Vec, kind: Kind) -> Vec:
-    """Narrow signed integers to 8 or 16 bits, clipping to the new kind's range."""
+def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None) -> Vec:
+    """Narrow signed integers to 8 or 16 bits, clipping to the new kind's range.
+
+    From 32 to 8 bits, `midway` may change the values while they are int16, in no particular lane order.
+    """
     size = min(VECTOR, value.lanes * kind.size)
     if size < BLOCK or not _has_x86(_PACKS[kind]):
+        value = midway(saturate(value, I16)) if midway else value
         narrowed: Vec = clamp(value, kind.min, kind.max).to(kind)
         return narrowed
     ratio, blocks = value.kind.size // kind.size, size // BLOCK
     parts = []
     for part in value.pieces(size * ratio):
-        packed = _pack(_pack(part, I16) if ratio == 4 else part, kind)
+        shorts = _pack(part, I16, size) if ratio == 4 else part
+        packed = _pack(midway(shorts) if midway else shorts, kind, size)
         # Packing dealt the registers out over the blocks. One shuffle gathers them again.
         order = [block * ratio + register for register in range(ratio) for block in range(blocks)]
         parts.append(packed.view(I32 if ratio == 4 else I64)[order].view(kind))
@@ -145,7 +153,7 @@ def saturate(value: Vec, kind: Kind) -> Vec:
 
 @op
 def round_to_int(value: Vec) -> Vec:
-    """The nearest int32, with ties to even. What is out of range gives an unspecified value."""
+    """The nearest int32, with ties to even. NaN and overflow give the lowest if MARKS_OVERFLOW, else anything."""
     if TARGET.is_neon:
         return generic("roundeven", value).to(I32)
     name = f"llvm.lrint.{suffix(I32, value.lanes)}.{suffix(value.kind, value.lanes)}"
@@ -188,6 +196,7 @@ def convert(value: Vec, kind: Kind) -> Vec:
 
     A float that becomes an integer must be within int32's range.
     """
+    value = as_value(value)
     if value.kind is kind:
         return value
     if value.kind is F16:
@@ -206,7 +215,7 @@ def convert(value: Vec, kind: Kind) -> Vec:
 def load_blocks(addresses: Sequence[Any], kind: Kind, size: int = BLOCK) -> Vec:
     """`size` bytes from each address, end to end."""
     parts = [at(address, kind).load(size // kind.size) for address in addresses]
-    if TARGET.isa != "avx2" or len(parts) != 2:
+    if TARGET.isa != "avx2" or len(parts) != 2 or size != BLOCK:
         return joined(parts)
     # A broadcast and a blend take half the time of an insert on Zen, but LLVM would merge them into one.
     low, high = (joined([part.view(I32)] * 2) for part in parts)

@@ -32,9 +32,7 @@ def _unlock_after_fork() -> None:
 
 _held_over_fork: list[Any] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock_for_fork, after_in_parent=_unlock_after_fork, after_in_child=_unlock_after_fork
-    )
+    os.register_at_fork(before=_lock_for_fork, after_in_parent=_unlock_after_fork, after_in_child=_unlock_after_fork)
 
 
 def target_machine() -> Any:

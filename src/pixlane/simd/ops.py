@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from .kinds import BOOL, I32, I64, U8, Kind
 from .language import op
-from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, ir_type, joined, matched, suffix
+from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, ir_type, joined, matched
 
 BLOCK = 16  # bytes; x86 shuffles are cheap only within blocks of this size
 
@@ -54,7 +54,7 @@ def select(mask: Any, if_true: Any, if_false: Any) -> Vec:
     return a.like(builder().select(mask.ir, a.ir, b.ir))
 
 
-def when(condition: Vec, make: Callable[[], tuple[Vec, ...]], otherwise: tuple[Vec, ...]) -> tuple[Vec, ...]:
+def when(condition: Any, make: Callable[[], tuple[Vec, ...]], otherwise: tuple[Vec, ...]) -> tuple[Vec, ...]:
     """`make() if condition else otherwise`, as a branch within an op."""
     before = builder().block
     with builder().if_then(condition.ir, likely=True):
@@ -87,11 +87,16 @@ def clamp(value: Any, low: Any, high: Any) -> Vec:
     return result
 
 
+def folded(value: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
+    """All lanes combined into a scalar, half against half."""
+    while value.lanes > 1:
+        value = combine(value[: value.lanes // 2], value[value.lanes // 2 :])
+    return value.lane(0)
+
+
 @op
 def lowest_lane(value: Vec) -> Vec:
-    """The least of signed integers."""
-    name = f"llvm.vector.reduce.smin.{suffix(value.kind, value.lanes)}"
-    return Vec(call_ir(name, ir_type(value.kind), value.ir), value.kind, 0)
+    return folded(value, minimum)
 
 
 @op
@@ -101,10 +106,11 @@ def cast(value: Vec, kind: Kind) -> Vec:
 
 
 @op
-def prefetch(address: Any) -> None:
-    """Start to bring a line into the L1 cache. It is a hint, not an access: any address will do."""
+def prefetch(address: Any, size: int = 64) -> None:
+    """Start to bring `size` bytes into the L1 cache. It is a hint, not an access: any address will do."""
     reading, keep_close, data = (ir_type(I32)(flag) for flag in (0, 3, 1))
-    call_ir("llvm.prefetch.p0", ir.VoidType(), at(address, U8).typed(), reading, keep_close, data)
+    for line in range(0, size, 64):
+        call_ir("llvm.prefetch.p0", ir.VoidType(), at(address + line, U8).typed(), reading, keep_close, data)
 
 
 @op
@@ -137,10 +143,7 @@ def zipped(a: Vec, b: Vec) -> tuple[Vec, Vec]:
     """
     block = BLOCK // a.kind.size
     low = [
-        start + lane + side
-        for start in range(0, a.lanes, block)
-        for lane in range(block // 2)
-        for side in (0, a.lanes)
+        start + lane + side for start in range(0, a.lanes, block) for lane in range(block // 2) for side in (0, a.lanes)
     ]
     both = joined([a, b])
     return both[low], both[[lane + block // 2 for lane in low]]

@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-import numpy as np
-
 from . import cpython as py
 from .kinds import F32, F64, I16, I32, I64, U8
 from .language import Variant, inline, native, op
@@ -33,7 +31,9 @@ class _FloatFields(dict[type, int]):
     """For each type of record, a bit for each field that is a float."""
 
     def __missing__(self, record: type) -> int:
-        return self.setdefault(record, sum(1 << i for i, of in enumerate(record.__annotations__.values()) if of is float))
+        return self.setdefault(
+            record, sum(1 << i for i, of in enumerate(record.__annotations__.values()) if of is float)
+        )
 
 
 _FLOAT_FIELDS = _FloatFields()
@@ -115,7 +115,9 @@ def invoker() -> Callable[..., int]:
             words[index], _ = word_and_size(types, at(arguments, I64)[index])
         if _error():
             return 0
-        return py.from_int(call(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8]))
+        return py.from_int(
+            call(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8])
+        )
 
     return invoke
 

@@ -33,7 +33,7 @@ def ir_type(kind: Kind, lanes: int = 0) -> Any:
     return ir.VectorType(element, lanes) if lanes else element
 
 
-def _arithmetic(on_integers: str, on_floats: str = "", *, swap: bool = False) -> Callable[[Vec, Any], Vec]:
+def _arithmetic(on_integers: str, on_floats: str = "", *, swap: bool = False) -> Callable[[Any, Any], Vec]:
     def method(self: Vec, other: Any) -> Vec:
         a, b = matched(other, self) if swap else matched(self, other)
         name = on_floats if a.kind.is_float else on_integers
@@ -76,7 +76,7 @@ class Vec:
     __rshift__, __rrshift__ = _arithmetic("ashr"), _arithmetic("ashr", swap=True)
     # These two truncate, so they agree with Python only on operands that are not negative.
     __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem")
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
 
     def __neg__(self) -> Vec:
@@ -134,7 +134,7 @@ class Ptr:
         return Ptr(self.address + elements * self.kind.size, self.kind)
 
     def __sub__(self, elements: Any) -> Ptr:
-        return self + -elements
+        return Ptr(self.address - elements * self.kind.size, self.kind)
 
     def __getitem__(self, index: Any) -> Any:
         value = (self + index).load(0)
@@ -176,17 +176,17 @@ def joined(parts: Sequence[Vec]) -> Vec:
     return _shuffle(low, padded, list(range(low.lanes + high.lanes)))
 
 
-def filled(value: Any, kind: Kind, lanes: int) -> Vec:
+def filled(value: Vec | float, kind: Kind, lanes: int) -> Vec:
     """A Python number or a scalar in every lane. A vector of this type passes through."""
     if not isinstance(value, Vec):
         value = Vec(ir_type(kind)(float(value) if kind.is_float else int(value)), kind, 0)
     if value.lanes:
         assert (value.kind, value.lanes) == (kind, lanes), (value.kind, value.lanes, kind, lanes)
-        return value
-    value = value.to(kind)
+        return value.like(value.ir)
+    scalar: Vec = value.to(kind)
     if not lanes:
-        return value
-    single = builder().insert_element(ir_type(kind, 1)(ir.Undefined), value.ir, ir_type(I32)(0))
+        return scalar
+    single = builder().insert_element(ir_type(kind, 1)(ir.Undefined), scalar.ir, ir_type(I32)(0))
     return Vec(single, kind, 1)[[0] * lanes]
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...simd.isa import look_up
-from ...simd.language import inline, native, op
 from ...simd.kinds import I64, U8
+from ...simd.language import inline, native, op
 from ...simd.ops import at, cast, load, lowest_lane, select, store
 from ...simd.records import Address, Bytes, Int64s, invoke, read
 from ...simd.target import TARGET, VECTOR
@@ -52,7 +52,7 @@ def program_writer() -> Callable[..., int]:
             lowest = lowest_lane(wanted)
             while lowest < ZERO or turn < rounds:
                 start = min(lowest, high - WINDOW) if lowest < ZERO else low
-                found, slot = wanted < start + WINDOW, (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS
+                found, slot = (wanted < start + WINDOW, (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS)
                 if turn < rounds:
                     at(starts, I64)[slot] = start
                     store(on_boundary(at(patterns, U8)) + slot * PART, cast(select(found, wanted - start, 128), U8))
@@ -96,7 +96,9 @@ def gather(rows: tuple[int, ...], program: Any, rounds: int, vector: int) -> Vec
     """One vector of the program's bytes from each row, end to end. A constant `rounds` removes the loop."""
     slot = vector * rounds
     picked: Vec = one_round(rows, program.starts, program.patterns, slot)
-    for turn in range(1, rounds):
+    if rounds > 1:
+        picked |= one_round(rows, program.starts, program.patterns, slot + 1)
+    for turn in range(2, rounds):
         picked |= one_round(rows, program.starts, program.patterns, slot + turn)
     return picked
 
@@ -129,6 +131,8 @@ def lookup_stage(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
                 sweep(sources, targets, plan, 1)
             elif plan.rounds == 2:
                 sweep(sources, targets, plan, 2)
+            elif plan.rounds == 3:
+                sweep(sources, targets, plan, 3)
             else:
                 sweep(sources, targets, plan, plan.rounds)
 

@@ -33,22 +33,43 @@ def move_ends(dst: Any, src: Any, count: Any, size: int) -> None:
 
 
 @inline
-def copy_run(dst: int, src: int, count: int) -> None:
-    """Copy one byte or more. Unlike a call of memcpy, this is cheap for a few bytes."""
-    if count >= 32:
-        for done in range(0, count - 32, 32):
-            move(dst + done, src + done, 32)
-        move(dst + count - 32, src + count - 32, 32)
-    elif count >= 16:
-        move_ends(dst, src, count, 16)
-    elif count >= 8:
-        move_ends(dst, src, count, 8)
-    elif count >= 4:
-        move_ends(dst, src, count, 4)
-    elif count >= 2:
-        move_ends(dst, src, count, 2)
+def copy_long_run(dst: int, src: int, size: int) -> None:
+    """At least 256 bytes. The stores between the ends are aligned."""
+    move(dst, src, 64)
+    for done in range(-dst & 63, size - 128, 128):
+        move(dst + done, src + done, 128)
+    move(dst + size - 128, src + size - 128, 128)
+
+
+def _copier(unit: int) -> Callable[..., None]:
+    """The function that copies runs of up to twice `unit` bytes. Its branches stand outside its loops."""
+    smaller, moves_once = _copier(unit // 2) if unit > 1 else op(lambda *_: None), unit <= 8
+
+    @inline
+    def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, count: int, size: int) -> None:
+        if size < unit:
+            smaller(dst, dst_step, src, src_step, indices, count, size)
+        elif moves_once and size == unit:
+            for run in range(count):
+                move(dst + run * dst_step, src + indices[run] * src_step, unit)
+        else:
+            for run in range(count):
+                move_ends(dst + run * dst_step, src + indices[run] * src_step, size, unit)
+
+    return copy_runs
+
+
+_copy_short_runs = _copier(128)
+
+
+@inline
+def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, count: int, size: int) -> None:
+    """Copy `size` bytes from src + indices[i] * src_step to dst + i * dst_step, for i below `count`."""
+    if size > 256:
+        for run in range(count):
+            copy_long_run(dst + run * dst_step, src + indices[run] * src_step, size)
     else:
-        move(dst, src, 1)
+        _copy_short_runs(dst, dst_step, src, src_step, indices, count, size)
 
 
 class _Copies(NamedTuple):
@@ -67,12 +88,16 @@ def copy_pixels() -> Callable[..., None]:
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
     ) -> None:
         plan = read(_Copies, args)
-        for row in range(count):
+        is_whole = plan.pixels == 1  # then the loop goes down the rows instead of along them
+        for row in range(1 if is_whole else count):
             for run in range(plan.runs):
-                source = src + at(rows, I64)[row] * src_pitch + run * plan.src_run_stride
-                target = dst + row * dst_pitch + run * plan.dst_run_stride
-                for x in range(plan.pixels):
-                    copy_run(target + x * plan.dst_pixel_stride, source + plan.offsets[x], plan.run_bytes)
+                source, target = src + run * plan.src_run_stride, dst + row * dst_pitch + run * plan.dst_run_stride
+                if is_whole:
+                    steps = source + plan.offsets[0], dst_pitch, src_pitch, at(rows, I64), count
+                else:
+                    steps = source + at(rows, I64)[row] * src_pitch, plan.dst_pixel_stride, 1, plan.offsets, plan.pixels
+                source, dst_step, src_step, indices, length = steps
+                copy_runs(target, dst_step, source, src_step, indices, length, plan.run_bytes)
 
     return stage
 
@@ -85,7 +110,9 @@ def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
     offsets = (np.arange(source.pixels) if columns is None else columns.astype(np.int64)) * source.pixel_stride
     runs = 1 if source.has_dense_pixels and target.has_dense_pixels else source.channels
     run_bytes = source.channels * source.itemsize // runs
-    copies = _Copies(offsets, len(offsets), target.pixel_stride, runs, run_bytes, source.channel_stride, target.channel_stride)
+    copies = _Copies(
+        offsets, len(offsets), target.pixel_stride, runs, run_bytes, source.channel_stride, target.channel_stride
+    )
     return Stage(copy_pixels().address, Block(copies), 0, size, ANY_ROWS)
 
 

@@ -12,7 +12,6 @@ from ...simd.ops import at, load_constant, minimum
 from ...simd.records import Address
 from ...simd.values import Vec
 
-
 ANY_ROWS = 8  # the block of a stage that has no preference: enough rows to hide the call, few enough for L1
 
 
@@ -25,10 +24,6 @@ class Stage(NamedTuple):
     writes: int
     block: int = ANY_ROWS  # rows that it likes to get at a time
     scratch: int = 0
-
-    @property
-    def nbytes(self) -> int:
-        return self.args.nbytes  # type: ignore[no-any-return]
 
 
 class Row(NamedTuple):

@@ -44,8 +44,8 @@ def to_tile(kind: Kind) -> Callable[..., None]:
 
     def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
         """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` whole SPANs."""
-        for y in range(0, height, group):
-            for x in overlapping(count, columns):
+        for x in overlapping(count, columns):
+            for y in range(0, height, group):
                 target = tile + (x * height + y) * size
                 rows_to_columns(kind, at(rows, I64) + y, (first + x) * size, target, height * size)
 
@@ -58,8 +58,8 @@ def from_tile(kind: Kind) -> Callable[..., None]:
 
     def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
         """rows[y][first + x] = tile[x, y]. `count` covers SPAN bytes or more, and `height` whole BLOCKs."""
-        for y in range(0, height, group):
-            for x in overlapping(count, columns):
+        for x in overlapping(count, columns):
+            for y in range(0, height, group):
                 source = tile + (x * height + y) * size
                 columns_to_rows(kind, source, height * size, at(rows, I64) + y, (first + x) * size)
 

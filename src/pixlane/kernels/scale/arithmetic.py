@@ -77,7 +77,7 @@ class Arithmetic(NamedTuple):
 def _most_bits(profile: Profile, most: int, spare: float) -> int:
     """The most fraction bits at which the largest weight, plus `spare`, fits int16."""
     bits = min(most, 15 - math.frexp(profile.peak)[1])
-    return bits - (profile.peak * 2**bits + spare >= 1 << 15)
+    return bits - (math.ldexp(profile.peak, bits) + spare >= 1 << 15)
 
 
 def _split_bytes(profile: Profile) -> Encoding | None:
@@ -132,7 +132,15 @@ class Axis:
         bits, gain = _most_bits(profile, 21, 1), math.ceil(profile.gain * 32 - 1e-5) / 32
         errors = self._error(bits), self._error(min(bits, SECOND_BITS))
         is_below_one = gain == 1 or profile.peak < 0.999
-        self.grade = _grade(self.taps, gain, is_below_one, _split_bytes(profile), Encoding(WORDS, bits), *errors, _most_bits(profile, PILLOW_BITS, 0.5))
+        self.grade = _grade(
+            self.taps,
+            gain,
+            is_below_one,
+            _split_bytes(profile),
+            Encoding(WORDS, bits),
+            *errors,
+            _most_bits(profile, PILLOW_BITS, 0.5),
+        )
         return self.grade
 
 
@@ -217,8 +225,12 @@ def _like_a_peer(recipe: Recipe, y: Axis, x: Axis) -> Arithmetic | None:
         )
         return Arithmetic(False, first, second)
     if isinstance(y.sampling, OpenCvPair):
-        first = _pass(form(U8, I16, I16, "down", True), 0, encoding=Encoding(SPLIT_BYTES, 14, 7, OPENCV_BITS, -1), fraction_bits=7)
-        second = _pass(form(I16, I16, U8, "down"), 0, encoding=Encoding(DOUBLED, OPENCV_BITS, 0, OPENCV_BITS), fraction_bits=2)
+        first = _pass(
+            form(U8, I16, I16, "down", True), 0, encoding=Encoding(SPLIT_BYTES, 14, 7, OPENCV_BITS, -1), fraction_bits=7
+        )
+        second = _pass(
+            form(I16, I16, U8, "down"), 0, encoding=Encoding(DOUBLED, OPENCV_BITS, 0, OPENCV_BITS), fraction_bits=2
+        )
         return Arithmetic(False, first, second)
     return None
 

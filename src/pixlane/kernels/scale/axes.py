@@ -10,7 +10,7 @@ from .weights import CUBIC, LANCZOS, REPLICATE, TRIANGLE, Filtered, Sampling, Ta
 PILLOWS = ("pillow", "pillow12")
 
 
-def _mapping(n: int, m: int, coordinates: str) -> tuple[int, int, int]:
+def mapping(n: int, m: int, coordinates: str) -> tuple[int, int, int]:
     """(step, origin, unit): output i lies at input coordinate (i * step + origin) / unit."""
     if coordinates == "half_pixel":
         return 2 * n, n - m, 2 * m
@@ -26,7 +26,7 @@ class Nearest(NamedTuple):
     def indices(self) -> np.ndarray:
         n, m, coordinates, like = self
         i = np.arange(m)
-        step, origin, unit = _mapping(n, m, coordinates)
+        step, origin, unit = mapping(n, m, coordinates)
         if coordinates == "half_pixel" and like in (*PILLOWS, "opencv"):
             return np.where(i, n / m, n / m / 2).cumsum()
         if coordinates == "asymmetric" and like == "opencv":
@@ -59,7 +59,7 @@ class Box(NamedTuple):
 
 
 def _acl_box(n: int, m: int, i: np.ndarray, coordinates: str) -> tuple[np.ndarray, np.ndarray]:
-    step, _, unit = _mapping(n, m, coordinates)
+    step, _, unit = mapping(n, m, coordinates)
     centre, whole = (2 * i + 1) * step - unit, 2 * unit  # the coordinate is centre / whole
     middle, reach = centre // whole, -(-step // whole)
     low = middle - np.where(centre < (reach - 1) * whole, 1, reach)
@@ -118,7 +118,7 @@ def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, g
     if like == "opencv" and grows:
         return OpenCvPair(n, m, is_area=True)
     # The overlap of two cells falls off linearly with their distance, and is at most the smaller cell.
-    return Filtered(n, m, REPLICATE, TRIANGLE, 1, 2 * min(n, m) / (n + m), *_mapping(n, m, "half_pixel"), n + m)
+    return Filtered(n, m, REPLICATE, TRIANGLE, 1, 2 * min(n, m) / (n + m), *mapping(n, m, "half_pixel"), n + m)
 
 
 def filter_axis(
@@ -133,12 +133,14 @@ def filter_axis(
         kernel = n, m, border, CUBIC, 2, -0.75 if sharper else -0.5
     elif method == "lanczos":
         kernel = n, m, border, LANCZOS, 4 if like == "opencv" else 3, 0
-    step, origin, unit = _mapping(n, m, coordinates)
+    step, origin, unit = mapping(n, m, coordinates)
     if like == "torch" and coordinates != "asymmetric":
         corners = coordinates == "align_corners"
         scale = 0.0 if corners and m == 1 else float(np.float32(step / unit) if single else step / unit)
         if antialias:
-            return Filtered(*kernel, scale, 0, 1, lead=0.5, lag=0.5, inverse=1 / max(scale, 1), centre_in_float32=single)
+            return Filtered(
+                *kernel, scale, 0, 1, lead=0.5, lag=0.5, inverse=1 / max(scale, 1), centre_in_float32=single
+            )
         half = 0.5 * (not corners)
         return Filtered(*kernel, scale, -half, 1, lead=half, centre_in_float32=single, normalised=border != REPLICATE)
     if like in PILLOWS and coordinates == "half_pixel":

@@ -29,20 +29,23 @@ from ...simd.isa import (
 )
 from ...simd.kinds import F32, I8, I16, I32, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import at, clamp, load_constant, splat, when
-from ...simd.records import Address, Block, Int32s, read
+from ...simd.ops import at, load_constant, prefetch, splat, when
+from ...simd.records import Address, Int32s, read
 from ...simd.target import REGISTER_BYTES, VECTOR
 from ...simd.values import Ptr, Vec, as_value, joined
+from ..quantization.convert import as_codes
 from ..rows.stage import scatter
 from .arithmetic import Form, Pass
 from .fixed import encoded
 from .weights import Table
 
+# How far ahead to prefetch, in bytes. The hardware does too little for stores, and loses track of dozens of lines.
+STORE_AHEAD, LOAD_AHEAD = 2048, 256
 
 
 class Taps(NamedTuple):
     first: Int32s
-    count: int
+    length: int
     weights: Address  # [output, tap]: floats, or the words that `fixed.py` describes
     stride: int  # weights for each output
     bias: Address  # [output]: what is added to its sum, in the type of the weights
@@ -98,7 +101,9 @@ def start(form: Form, taps: Taps, output: Vec, lines: tuple[Vec, ...], lanes: in
 def _add_floats(form: Form, sums: tuple[Vec, ...], weight: Ptr, addresses: list[Vec], is_plain: Any) -> Any:
     def added() -> tuple[Vec, ...]:
         values = (convert(at(address, form.src).load(sums[0].lanes), form.sums) for address in addresses)
-        return tuple(multiply_add(value, load_constant(weight, 0), old) for value, old in zip(values, sums, strict=True))
+        return tuple(
+            multiply_add(value, load_constant(weight, 0), old) for value, old in zip(values, sums, strict=True)
+        )
 
     # 0 * NaN is NaN, so a tap without weight must not be read.
     has_weight = load_constant(weight, 0) != 0
@@ -111,9 +116,13 @@ def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> 
     if form.sums is form.src:  # int16 throughout
         for k, row in enumerate(rows):
             weight = repeated_word(weights + k, I16, lanes)
-            sums = sums + multiply_high(row, weight) if form.rounding == "down" else sums - multiply_high_rounded(row, weight)
+            sums = (
+                sums + multiply_high(row, weight)
+                if form.rounding == "down"
+                else sums - multiply_high_rounded(row, weight)
+            )
         return sums
-    rows, halves = [row.to(I16) if form.sums is I32 else row for row in rows], sums.pieces(lanes * form.sums.size)
+    rows, halves = ([row.to(I16) if form.sums is I32 else row for row in rows], sums.pieces(lanes * form.sums.size))
     for k in range(0, len(rows), 2):  # an odd last tap pairs with itself, at weight 0
         a, b = rows[k], rows[min(k + 1, len(rows) - 1)]
         halves = [accumulate_rows(half, a, b, weights + k + index) for index, half in enumerate(halves)]
@@ -121,9 +130,14 @@ def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> 
 
 
 @op
-def add_taps(form: Form, sums: Any, weights: Ptr, lines: tuple[Vec, ...], offset: Vec, step: Vec, count: int, is_plain: Any) -> Any:
+def add_taps(
+    form: Form, sums: Any, weights: Ptr, lines: tuple[Vec, ...], offset: Vec, step: Vec, count: int, is_plain: Any
+) -> Any:
     """Add `count` taps to each line's sums. The first has an even number and lies at `offset`."""
     offsets = [offset + step * k for k in range(count)]
+    if form.sums is I32 and form.dst is I16 and len(lines) == 2:  # only long filters come here
+        for place in offsets:
+            prefetch(lines[0] + place + LOAD_AHEAD)
     if not form.sums.is_float:
         pairs = zip(sums, lines, strict=True)
         return tuple(_add_integers(form, old, weights, [line + place for place in offsets]) for old, line in pairs)
@@ -140,7 +154,7 @@ def finish(form: Form, sums: tuple[Vec, ...], taps: Taps, output: Vec) -> tuple[
 def _finish(form: Form, sums: Vec, taps: Taps, output: Vec) -> Any:
     bits = taps.fraction_bits
     if form.rounding == "rescale":
-        return saturate(round_to_int(clamp(sums, -(2.0**20), 2.0**20)) + taps.zero_point, form.dst)
+        return as_codes(sums, taps.zero_point, form.dst)
     if form.sums.is_float:
         return convert(sums, form.dst)
     if form.split:
@@ -157,7 +171,7 @@ def _finish(form: Form, sums: Vec, taps: Taps, output: Vec) -> Any:
     if form.sums is I16:  # the bias brought a tie to one short of the next level; an odd level takes it there
         centred = saturate(sums + (sums >> bits & 1) >> bits, I8)
     else:  # the way through float32 is the shortest that sends ties to even
-        centred = saturate(narrow_sums(round_to_int(sums.to(F32) * (1.0 / (1 << bits).to(F32)))), I8)
+        centred = saturate(narrow_sums(round_to_int(sums.to(F32) * (1.0 / splat(1 << bits, F32, 0)))), I8)
     return centred if form.dst is I8 else (centred ^ -128).view(U8)
 
 
@@ -165,13 +179,13 @@ def _finish(form: Form, sums: Vec, taps: Taps, output: Vec) -> Any:
 def is_plain(form: Form, taps: Taps, output: Vec, count: int) -> Any:
     """Whether the output has this many taps, none of which must be skipped."""
     if not form.src.is_float:
-        return taps.count == count
+        return taps.length == count
     weights = at(taps.weights, form.sums) + output * count
 
     def have_weight() -> tuple[Vec]:
         return (reduce(operator.mul, (weights[k] for k in range(count))) != 0,)
 
-    return when(taps.count == count, have_weight, (as_value(False),))[0]
+    return when(taps.length == count, have_weight, (as_value(False),))[0]
 
 
 def summing(form: Form, lanes: int) -> Callable[..., Any]:
@@ -181,16 +195,16 @@ def summing(form: Form, lanes: int) -> Callable[..., Any]:
     @inline
     def weighted_sum(taps: Taps, plain: int, output: int, lines: tuple[int, ...], offset: int, step: int) -> Any:
         """`plain` is 0 or a constant for which `is_plain` holds. Then no loop and no test remains."""
-        sums, weights = start(form, taps, output, lines, lanes), at(taps.weights, weight_kind) + output * taps.stride
+        sums, weights = (start(form, taps, output, lines, lanes), at(taps.weights, weight_kind) + output * taps.stride)
         if plain:
             sums = add_taps(form, sums, weights, lines, offset, step, 2, True)
             if plain == 4:
                 sums = add_taps(form, sums, weights + 2, lines, offset + 2 * step, step, 2, True)
         else:
-            for k in range(0, taps.count - 1, 2):
-                sums, offset = add_taps(form, sums, weights + k, lines, offset, step, 2, False), offset + 2 * step
-            if taps.count & 1:
-                sums = add_taps(form, sums, weights + (taps.count - 1), lines, offset, step, 1, False)
+            for k in range(0, taps.length - 1, 2):
+                sums, offset = (add_taps(form, sums, weights + k, lines, offset, step, 2, False), offset + 2 * step)
+            if taps.length & 1:
+                sums = add_taps(form, sums, weights + (taps.length - 1), lines, offset, step, 1, False)
         return finish(form, sums, taps, output)
 
     return weighted_sum
@@ -201,6 +215,7 @@ def blend(form: Form) -> Callable[..., None]:
     lanes, src_size, dst_size = form.lanes, form.src.size, form.dst.size
     alignment, weighted_sum = min(VECTOR, lanes * dst_size), summing(form, lanes)
     # Two steps at a time halve the loops' overhead, where there are registers for their sums.
+    wide_bytes = 2 * lanes * dst_size
     has_room = 2 * lanes * form.sums.size * (1 + form.split) <= REGISTER_BYTES // 2
 
     @inline
@@ -210,6 +225,7 @@ def blend(form: Form) -> Callable[..., None]:
         while has_room and x + 2 * lanes <= width:
             both = weighted_sum(taps, plain, output, (line, line + lanes * src_size), x * src_size, step)
             scatter((dst, dst + lanes * dst_size), x, both)
+            prefetch(dst + x * dst_size + STORE_AHEAD, wide_bytes)
             x += 2 * lanes
         while x < width + lanes * int(skipped > 0):  # the end of the line, and then any of its start
             place = min(x, width - lanes) if x < width else 0

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simd.isa import convert, multiply_add
+from ...simd.isa import convert, load_blocks, multiply_add
 from ...simd.kinds import I64, Kind
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, load_constant
+from ...simd.ops import at, load_constant, splat
 from ...simd.records import Address, Block, Int64s, read
+from ...simd.target import VECTOR
+from ...simd.values import joined
 from ..rows.stage import Stage, scatter
 from .arithmetic import Arithmetic
 from .pixels import pixel_lanes, spilling_outputs
@@ -48,18 +50,26 @@ def row_of(plan: _Corners, sums: Kind, src: Any, pitch: Any, y: Any) -> Any:
 
 @op
 def weigh_corners(plan: _Corners, rows: Any, x: Any, channel: Any, kind: Kind, lanes: int, vertical_first: bool) -> Any:
-    def weigh(taps: Any) -> Any:
-        (a, weight_a), (b, weight_b) = taps
-        return multiply_add(b, weight_b, multiply_add(a, weight_a, 0))
+    def weigh(taps: Any, weights: Any) -> Any:
+        return multiply_add(taps[1], weights[1], multiply_add(taps[0], weights[0], 0))
 
-    sums = rows[0][0][1].kind
+    def corner(row_tap: int, column: Any, group: Any) -> Any:
+        addresses = [(at(row[row_tap][0] + column, kind) + channel).address for row in group]
+        return convert(load_blocks(addresses, kind, lanes * kind.size), sums)
+
+    sums, results = rows[0][0][1].kind, []
     weights = at(plan.column_weights, sums) + 2 * x
-    columns = [(load_constant(plan.columns + (2 * x + tap), 0), load_constant(weights + tap, 0)) for tap in (0, 1)]
-    results = []
-    for row in rows:
-        inner, outer = (row, columns) if vertical_first else (columns, row)
-        lines = [[(convert((at(a + b, kind) + channel).load(lanes), sums), w) for a, w in inner] for b, _ in outer]
-        results.append(convert(weigh([(weigh(line), w) for line, (_, w) in zip(lines, outer, strict=True)]), kind))
+    columns = [load_constant(plan.columns + (2 * x + tap), 0) for tap in (0, 1)]
+    across = [load_constant(weights + tap, 0) for tap in (0, 1)]
+    # Two rows share a vector if one would fill only half of it.
+    for group in [rows] if 2 * lanes * sums.size <= VECTOR and lanes != 3 else [[row] for row in rows]:
+        down = [joined([splat(row[tap][1], sums, lanes) for row in group]) for tap in (0, 1)]
+        square = [[corner(tap, column, group) for column in columns] for tap in (0, 1)]
+        if vertical_first:
+            value = weigh([weigh(line, down) for line in zip(*square, strict=True)], across)
+        else:
+            value = weigh([weigh(line, across) for line in square], down)
+        results += convert(value, kind).pieces(lanes * kind.size)
     return tuple(results)
 
 
@@ -71,7 +81,11 @@ def corners(kind: Kind, sums: Kind, lanes: int, vertical_first: bool) -> Callabl
             channels = 3 if lanes == 3 else plan.channels
             for x in range(begin, end):
                 for channel in overlapping(max(channels, step), step):
-                    scatter(targets, x * channels + channel, weigh_corners(plan, rows, x, channel, kind, step, vertical_first))
+                    scatter(
+                        targets,
+                        x * channels + channel,
+                        weigh_corners(plan, rows, x, channel, kind, step, vertical_first),
+                    )
 
         return sweep
 
@@ -85,7 +99,10 @@ def corners(kind: Kind, sums: Kind, lanes: int, vertical_first: bool) -> Callabl
         plan = read(_Corners, args)
         for one in range(0, count, 2):
             two = min(one + 1, count - 1)
-            rows = row_of(plan, sums, src, src_pitch, at(ys, I64)[one]), row_of(plan, sums, src, src_pitch, at(ys, I64)[two])
+            rows = (
+                row_of(plan, sums, src, src_pitch, at(ys, I64)[one]),
+                row_of(plan, sums, src, src_pitch, at(ys, I64)[two]),
+            )
             targets = dst + one * dst_pitch, dst + two * dst_pitch
             usual(plan, rows, targets, 0, plan.spilling)
             if lanes == 3:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...simd.kinds import F64, I32
+from ...simd.kinds import F64
 from ...simd.language import inline, native
 from ...simd.ops import at, floor
 from ...simd.records import Block, Float64s, Int32s, invoke, read
@@ -125,7 +125,10 @@ def encoder() -> Callable[..., int]:
                 error += abs(a - first * (1 << how.bits)) + abs(b - second * (1 << how.bits))
                 size, sign = 8 if how.packing == SPLIT_BYTES else 16, how.sign
                 if how.packing == DOUBLED:
-                    how.words[word], how.words[word + 1] = word_of(sign * a, sign * a, 16), word_of(sign * b, sign * b, 16)
+                    how.words[word], how.words[word + 1] = (
+                        word_of(sign * a, sign * a, 16),
+                        word_of(sign * b, sign * b, 16),
+                    )
                 else:
                     how.words[word] = word_of(sign * a_high, sign * b_high, size)
                     how.words[word + 1] = word_of(a - (a_high << how.low_bits), b - (b_high << how.low_bits), size)

@@ -92,14 +92,25 @@ def _filter_stages(
     row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
     before = [ends.decode] if ends.decode else []
     if ends.decode and offset:  # a decoded row cannot be entered in the middle
-        row, offset, columns = source, 0, inputs.start + (np.arange(len(inputs)) if columns is None else columns)
+        row, offset, columns = (source, 0, inputs.start + (np.arange(len(inputs)) if columns is None else columns))
     if columns is not None or not row.is_dense or row.size < (line[1] if vertical_first else stage.reads):
         before.append(pick_stage(row, columns))
-    return (before, line, [stage], offset, chosen.name) if vertical_first else ([*before, stage], line, [], offset, chosen.name)
+    return (
+        (before, line, [stage], offset, chosen.name)
+        if vertical_first
+        else ([*before, stage], line, [], offset, chosen.name)
+    )
 
 
 def _routed(
-    axis: Axis, ends: Ends, height: int, before: list[Stage], line: tuple[int, int, int], after: list[Stage], offset: int, name: str
+    axis: Axis,
+    ends: Ends,
+    height: int,
+    before: list[Stage],
+    line: tuple[int, int, int],
+    after: list[Stage],
+    offset: int,
+    name: str,
 ) -> Across:
     after, target = [*after, *ends.ending], ends.target
     if (after[-1].writes if after else line[2]) > target.size or not target.is_dense:
@@ -128,7 +139,9 @@ def _down(span: Span, arithmetic: Arithmetic | None, is_held: bool) -> Down:
         vertical, first_row = Vertical(0, 0, 0, 1, axis.table.first[start:stop].astype(np.int64)), 0
     else:
         how = arithmetic.first if arithmetic.vertical_first else arithmetic.second
-        unmerged = isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down" and axis.sampling.unmerged_table()
+        unmerged = (
+            isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down" and axis.sampling.unmerged_table()
+        )
         (table, inputs), rows = (unmerged or axis.table).part(start, stop), _NO_ROWS
         if is_held:
             table, rows = table.without_gaps()
@@ -152,8 +165,10 @@ def _suits_corners(recipe: Recipe, y: Axis, x: Axis, arithmetic: Arithmetic, sou
 def _corner_halves(y: Span, x: Span, arithmetic: Arithmetic, ends: Ends, height: int) -> tuple[Across, Down]:
     (down, rows), (across, columns) = y[0].table.part(*y[1:3]), x[0].table.part(*x[1:3])
     stage = corners_stage(down, across, arithmetic, len(columns), ends.source.channels)
-    offset, vertical = (columns.start - x[3]) * ends.source.pixel_stride, Vertical(0, 0, 0, 1, np.arange(y[2] - y[1]))
-    return _routed(x[0], ends, height, [], _NO_LINE, [stage], offset, "corners"), Down(Block(vertical), vertical, rows.start - y[3], 0)
+    offset, vertical = ((columns.start - x[3]) * ends.source.pixel_stride, Vertical(0, 0, 0, 1, np.arange(y[2] - y[1])))
+    return _routed(x[0], ends, height, [], _NO_LINE, [stage], offset, "corners"), Down(
+        Block(vertical), vertical, rows.start - y[3], 0
+    )
 
 
 def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Down, float]:
@@ -168,3 +183,10 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Do
         down = _down(y, arithmetic, across.route.before > 0)
     work = across.work * (len(down.vertical.rows) or rows) + across.route.width * rows * (down.vertical.taps + 1) * 2
     return across, down, 0.012 * work
+
+
+def name_of_pass(recipe: Recipe, source: Sequence[int], size: Sequence[int], channels: int) -> str:
+    """The micro-kernel for dense rows."""
+    (y, x), itemsize = axes_for(recipe, source, size), recipe.dtype.itemsize
+    ends = Ends(Row.dense(x.n, channels, itemsize), Row.dense(x.m, channels, itemsize))
+    return halves_for(recipe, (y, 0, y.m, 0), (x, 0, x.m, 0), ends)[0].name

@@ -50,12 +50,22 @@ def blend_transposed() -> Callable[..., None]:
         taps, channels, result = read(Taps, plan.taps), plan.channels, tile + plan.second_tile
         line, column_bytes = channels * plan.height, plan.height * plan.src_itemsize
         for x in overlapping(plan.outputs, plan.chunk):
-            inputs = (taps.first[x + plan.chunk - 1] + taps.count - taps.first[x]) * channels
+            inputs = (taps.first[x + plan.chunk - 1] + taps.length - taps.first[x]) * channels
             inputs = max(inputs, BLOCK // plan.src_itemsize)
             start = min(taps.first[x] * channels, plan.width - inputs)
             call(plan.to_tile, sources, plan.height, start, inputs, tile)
             origin, end = tile - start * column_bytes, x + plan.chunk
-            call(plan.function, plan.taps, x, end, origin, channels * column_bytes, result, line * plan.dst_itemsize, line)
+            call(
+                plan.function,
+                plan.taps,
+                x,
+                end,
+                origin,
+                channels * column_bytes,
+                result,
+                line * plan.dst_itemsize,
+                line,
+            )
             outputs = max(plan.chunk * channels, SPAN // plan.dst_itemsize)
             call(plan.from_tile, targets, plan.height, x * channels, outputs, result)
 
@@ -102,7 +112,19 @@ def _transposed_stage(job: RowJob) -> Stage:
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
     transposers = to_tile(unsigned(src_size)).address, from_tile(unsigned(dst_size)).address
     taps = Block(taps_for(job.table, job.how))
-    plan = _Tiling(blend(form).address, taps, outputs, channels, src_size, dst_size, *transposers, height, chunk, reads // src_size, second_tile)
+    plan = _Tiling(
+        blend(form).address,
+        taps,
+        outputs,
+        channels,
+        src_size,
+        dst_size,
+        *transposers,
+        height,
+        chunk,
+        reads // src_size,
+        second_tile,
+    )
     scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
     return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
 

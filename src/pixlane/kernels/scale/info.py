@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.checks import as_flag, as_number, one_of, quantization_change
+from ...runtime.checks import as_flag, as_number, as_stored, one_of, quantization_change
 from .axes import PILLOWS, Nearest, OpenCvPair, area_axis, filter_axis
 from .weights import CONSTANT, EXCLUDE, REPLICATE, Sampling
 
@@ -69,17 +69,6 @@ class Recipe:
 _shared = lru_cache(256)(Recipe)  # equal recipes are one object, so that they share their tables
 
 
-def as_stored(name: str, value: Any, dtype: np.dtype[Any]) -> float:
-    """A number that an array of this dtype can hold."""
-    number = as_number(name, value)
-    if dtype.kind == "f":
-        if float(np.finfo(dtype).max) < abs(number) < np.inf:
-            raise ValueError(f"{name} is {value}; it must be within the range of {dtype}")
-    elif not (number.is_integer() and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max):
-        raise ValueError(f"{name} is {value}; it must be a whole number within the range of {dtype}")
-    return number
-
-
 def _antialias(method: str, antialias: Any, like: str | None) -> bool:
     if antialias is None and like == "torch" and method not in ("nearest", "area"):
         raise ValueError(
@@ -122,8 +111,20 @@ def make_recipe(
     as_number("border_value", border_value)
     if method == "nearest" or (method == "area" and like != "acl"):
         border = "replicate"
-    constant = as_stored("border_value", border_value, dtype) if border == "constant" else 0.0
-    return _shared(dtype, method, antialias, coordinates, BORDERS[border], constant, like, gain, zero_point, out_zero_point, rescales)
+    constant = float(as_stored("border_value", border_value, dtype)) if border == "constant" else 0.0
+    return _shared(
+        dtype,
+        method,
+        antialias,
+        coordinates,
+        BORDERS[border],
+        constant,
+        like,
+        gain,
+        zero_point,
+        out_zero_point,
+        rescales,
+    )
 
 
 _remembered_recipe = lru_cache(256, typed=True)(make_recipe)

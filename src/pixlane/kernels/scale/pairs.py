@@ -25,9 +25,9 @@ LOW_BITS = 7  # two taps always leave room for this many
 def _both_taps(picked: Vec, more: Vec, kind: Kind) -> tuple[Vec, Vec]:
     """The first and the second taps as floats. Of int16, the first comes out 2**16 times too large.
 
-        16-bit integers    picked = a0 b0 a1 b1 ...
-        float16            picked = a0 a1 ... b0 b1 ...
-        wider floats       picked = a0 a1 ...    more = b0 b1 ...
+    16-bit integers    picked = a0 b0 a1 b1 ...
+    float16            picked = a0 a1 ... b0 b1 ...
+    wider floats       picked = a0 a1 ...    more = b0 b1 ...
     """
     if picked.kind is F16:
         halves = picked.pieces(VECTOR // 2)
@@ -81,7 +81,13 @@ def _places(outputs: int, channels: int, kind: Kind, lanes: int) -> _Places:
     weight = 2 * pixel + np.arange(2)[:, None]  # [vector, tap, lane]
     tap, within = np.broadcast_arrays(weight[..., None], (channel * itemsize)[..., None] + np.arange(itemsize))
     order = (0, 1, 2, 3) if kind.is_float else (0, 2, 1, 3)
-    return _Places(tap.transpose(order).ravel(), within.transpose(order).ravel(), weight.ravel(), np.arange(2 * outputs) % 2, 4 * 8 * tap.size)
+    return _Places(
+        tap.transpose(order).ravel(),
+        within.transpose(order).ravel(),
+        weight.ravel(),
+        np.arange(2 * outputs) % 2,
+        4 * 8 * tap.size,
+    )
 
 
 def pairs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:

@@ -80,7 +80,7 @@ class _Job(NamedTuple):
     height: int
     block: int  # rows in one item
     pipes: Address
-    count: int
+    length: int
     consecutive: Int64s
 
 
@@ -123,7 +123,9 @@ def hold_rows(frame: _Frame, first: int, last: int) -> None:
     held[0], held[1] = first, max(held[1], first)
     while held[1] < first + frame.down.taps:
         rows, count = frame.down.rows + held[1], min(route.refill, last - held[1])
-        run_stages(frame, 0, route.before, frame.src, frame.pitch, rows, count, buffer + (held[1] - first) * pitch, pitch)
+        run_stages(
+            frame, 0, route.before, frame.src, frame.pitch, rows, count, buffer + (held[1] - first) * pitch, pitch
+        )
         held[1] += count
 
 
@@ -136,7 +138,7 @@ def blend_rows(frame: _Frame, y: int, end: int, stop: int, dst: int, pitch: int)
         if route.before:
             if down.first[y] + down.taps > held[1]:
                 hold_rows(frame, down.first[y], down.first[stop - 1] + down.taps)
-            ready, lines, step = y + 1, frame.scratch + route.held - held[0] * route.held_pitch, route.held_pitch
+            ready, lines, step = (y + 1, frame.scratch + route.held - held[0] * route.held_pitch, route.held_pitch)
             while ready < end and down.first[ready] + down.taps <= held[1]:
                 ready += 1
         call(down.function, down.args, y, ready, lines, step, dst, pitch, route.width)
@@ -166,16 +168,34 @@ def pipeline() -> Callable[..., None]:
         blocks = (job.height + job.block - 1) // job.block
         for number in range(begin // blocks, (end - 1) // blocks + 1):
             batch, plane = number // job.planes, number % job.planes
-            top, stop = max(begin - number * blocks, 0) * job.block, min((end - number * blocks) * job.block, job.height)
+            top, stop = (
+                max(begin - number * blocks, 0) * job.block,
+                min((end - number * blocks) * job.block, job.height),
+            )
             dst = plane_of(job, operands, batch, plane)
             for y in range(top, stop, job.block):
-                for index in range(job.count):
-                    pipe, is_last = read(Pipe, job.pipes, index), index == job.count - 1
-                    route, down, src = read(Route, pipe.route), read(Vertical, pipe.vertical), plane_of(pipe, operands, batch, plane)
-                    frame = _Frame(route, down, src, pipe.pitch, held + 2 * index, operands, scratch + pipe.scratch, job.consecutive)
+                for index in range(job.length):
+                    pipe, is_last = read(Pipe, job.pipes, index), index == job.length - 1
+                    route, down, src = (
+                        read(Route, pipe.route),
+                        read(Vertical, pipe.vertical),
+                        plane_of(pipe, operands, batch, plane),
+                    )
+                    frame = _Frame(
+                        route,
+                        down,
+                        src,
+                        pipe.pitch,
+                        held + 2 * index,
+                        operands,
+                        scratch + pipe.scratch,
+                        job.consecutive,
+                    )
                     if y == top:
                         frame.held[1] = 0
-                    target, pitch = (dst + y * job.pitch, job.pitch) if is_last else (scratch + pipe.result, pipe.result_pitch)
+                    target, pitch = (
+                        (dst + y * job.pitch, job.pitch) if is_last else (scratch + pipe.result, pipe.result_pitch)
+                    )
                     make_rows(frame, y, min(y + job.block, stop), stop, target, pitch)
 
     return task
@@ -203,12 +223,12 @@ def plan_route(before: Sequence[Stage], line: tuple[int, int, int], after: Seque
     spare, spare_pitch = aligned(own), row_pitch(spare_size)
     spare_bytes = spare_pitch * max(block, refill * (len(before) > 1))
     held = spare + spare_bytes * (2 if len(before) > 1 or len(after) > 1 else 1)
-    stages = Block(*before, *after), len(before), len(after)
-    return Route(*stages, width, block or MAX_BLOCK, refill, spare, spare_bytes, spare_pitch, held, held_pitch)
+    chain = Block(*before, *after), len(before), len(after)
+    return Route(*chain, width, block or MAX_BLOCK, refill, spare, spare_bytes, spare_pitch, held, held_pitch)
 
 
 def scratch_for(route: Route, down: Vertical) -> int:
-    return route.held + route.held_pitch * min(down.taps - 1 + route.refill, len(down.rows))  # type: ignore[no-any-return]
+    return route.held + route.held_pitch * min(down.taps - 1 + route.refill, len(down.rows))
 
 
 def pipeline_step(
@@ -219,6 +239,6 @@ def pipeline_step(
     `target` is the destination's operand, offset, pitch, batch stride and plane stride.
     """
     batch, planes, height = shape
-    job = Block(_Job(*target, planes, height, block, Block(*pipes), len(pipes), _CONSECUTIVE))  # type: ignore[call-arg, arg-type]
+    job = Block(_Job(*target, planes, height, block, Block(*pipes), len(pipes), _CONSECUTIVE))  # type: ignore[call-arg]
     items = batch * planes * -(-height // block)
     return Step(pipeline().address, job, items, parts_for(items, batch * planes * nanoseconds))

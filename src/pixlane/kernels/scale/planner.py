@@ -1,26 +1,25 @@
 """From options and the arrays' geometry to the plan that resizes them."""
 
-from operator import itemgetter
 from typing import Any
 
-from ...runtime.checks import LAYOUTS, as_layout, as_size
+from ...runtime.checks import as_layout, as_nchw, as_size
 from ...runtime.plan import Plan, Spec, output
 from ..rows.stage import Row
 from .halves import Ends, Span, axes_for, halves_for
 from .info import Recipe, recipe_for
 from .pipeline import Pipe, pipeline_step, scratch_for
 
-# Where N, C, H and W are in a shape or in strides that have one more item at the end, for absent axes.
-_NCHW = {layout: itemgetter(*map(layout.find, "NCHW")) for layout in LAYOUTS}
-
 
 def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
     """Plan checked arguments. `dst` holds just the outputs of the two spans."""
-    result, nchw, itemsize = Spec(dst.shape, dst.strides, dst.dtype), _NCHW[layout], recipe.dtype.itemsize
-    batch, channels, _, columns = nchw((*src.shape, 1))
+    result, itemsize = Spec(dst.shape, dst.strides, dst.dtype), recipe.dtype.itemsize
+    batch, channels, _, columns = as_nchw(src.shape, layout, 1)
     if not batch * channels:
         return Plan([], result)
-    (src_n, src_c, src_h, src_w), (dst_n, dst_c, dst_h, dst_w) = nchw((*src.strides, 0)), nchw((*dst.strides, 0))
+    (src_n, src_c, src_h, src_w), (dst_n, dst_c, dst_h, dst_w) = (
+        as_nchw(src.strides, layout, 0),
+        as_nchw(dst.strides, layout, 0),
+    )
     # Channels travel together if they lie together in the result, whatever the layout calls them.
     together = channels if abs(dst_c) < abs(dst_w) else 1
     source = Row(columns, together, itemsize, src_w, src_c if together > 1 else 0)

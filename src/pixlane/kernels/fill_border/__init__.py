@@ -1,0 +1,1 @@
+"""Borders around images, in place or on a copy: the FillBorder kernel."""

@@ -1,0 +1,219 @@
+"""Borders as rectangles, each filled by a stage that copies from the image or from a row of the constant.
+
++------+--------------+-------+
+|      |     top      |       |      Every rectangle reads only the inside,
+| left |    inside    | right |      so rows can be done in any order.
+|      |    bottom    |       |
++------+--------------+-------+
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...runtime.checks import MAX_SIDE, as_integer, as_layout, as_pair, as_stored, one_of, shown
+from ...runtime.plan import Plan, Spec, output, parts_for
+from ...runtime.pool import Step
+from ...simd.kinds import I64
+from ...simd.language import native
+from ...simd.ops import at
+from ...simd.records import Address, Block, Int64s, read
+from ...simd.system import call
+from ..rows.pick import copy_runs, copy_stage, pick_stage
+from ..rows.stage import Row
+from ..rows.walk import Dim, count_items, locate, merged
+
+MODES = ("constant", "replicate", "reflect", "symmetric", "wrap")
+BLOCK_BYTES = 16 << 10  # the sides of a block of rows are written while its inside is in L1
+PATTERN_BYTES = 4 << 10
+
+Widths = tuple[tuple[int, int], tuple[int, int]]
+
+
+class _Rectangle(NamedTuple):
+    function: int  # a stage; or 0 for plain runs of bytes, whose length is then in `args`
+    args: Address
+    is_constant: int
+    top: int
+    bottom: int
+    offset: int  # of its left edge
+
+
+class _Job(NamedTuple):
+    planes: Address
+    rank: int
+    height: int
+    block: int
+    rectangles: Address
+    length: int
+    rows: Int64s  # the source row of each output row
+    pattern: Address
+    src_offset: int
+    src_pitch: int
+    dst_operand: int
+    dst_pitch: int
+
+
+@native
+def border_filler() -> Callable[..., None]:
+    def task(args: int, operands: int, begin: int, end: int, _: int, __: int) -> None:
+        """An item is a block of rows of one plane."""
+        job, arrays = read(_Job, args), at(operands, I64)
+        blocks = (job.height + job.block - 1) // job.block
+        for item in range(begin, end):
+            plane, y = (item // blocks, item % blocks * job.block) if blocks > 1 else (item, 0)
+            src, dst, pattern = locate(job.planes, job.rank, plane)
+            for index in range(job.length):
+                part = read(_Rectangle, job.rectangles, index)
+                top, bottom = max(part.top, y), min(part.bottom, y + job.block)
+                source, pitch = (
+                    (job.pattern + pattern, 0)
+                    if part.is_constant
+                    else (arrays[0] + job.src_offset + src, job.src_pitch)
+                )
+                target = arrays[job.dst_operand] + dst + top * job.dst_pitch + part.offset
+                rows, count = job.rows + top, bottom - top
+                if count > 0 and part.function:
+                    call(part.function, part.args, operands, source, pitch, rows, count, target, job.dst_pitch, 0)
+                elif count > 0:  # for small planes, a call would cost as much as the copy
+                    copy_runs(target, job.dst_pitch, source, pitch, rows, count, part.args)
+
+    return task
+
+
+def source_indices(start: int, stop: int, n: int, mode: str) -> np.ndarray:
+    """Which of n elements stands at each of the positions start..stop, which may lie outside."""
+    positions = np.arange(start, stop)
+    if mode == "wrap":
+        return positions % n
+    if mode in ("reflect", "symmetric"):
+        period = 2 * n if mode == "symmetric" else max(2 * n - 2, 1)
+        return np.minimum(positions % period, period - (mode == "symmetric") - positions % period)
+    return positions.clip(0, n - 1)
+
+
+def border_step(
+    src: Any, dst: Any, row: int, channel: int | None, widths: Widths, mode: str, value: np.ndarray
+) -> Step:
+    """The step that fills `dst` from `src`, or just the border of `dst` if `src` is None.
+
+    `row` is the axis of H. `value` is a scalar, or runs along the axis `channel`.
+    """
+    ((top, bottom), (left, right)), (height, width) = widths, dst.shape[row : row + 2]
+    inner_height, inner_width, strides = (
+        height - top - bottom,
+        width - left - right,
+        (dst if src is None else src).strides,
+    )
+    together = channel is not None and abs(dst.strides[channel]) < abs(dst.strides[row + 1])
+    pixel = (dst.shape[channel] if together else 1), dst.dtype.itemsize
+    source = Row(inner_width, *pixel, strides[row + 1], strides[channel] if together else 0)  # type: ignore[index]
+    target = Row(width, *pixel, dst.strides[row + 1], dst.strides[channel] if together else 0)  # type: ignore[index]
+    constant = Row.dense(min(width, -(-PATTERN_BYTES // math.prod(pixel))), *pixel)
+    pattern = np.empty((1 if together else value.size, constant.pixels, constant.channels), dst.dtype)
+    pattern[...] = value if together else value.reshape(-1, 1, 1)
+
+    def rectangle(first_row: int, last_row: int, start: int, stop: int) -> _Rectangle:
+        is_inside = (start, stop) == (left, width - right)
+        is_constant = mode == "constant" and not (is_inside and first_row == top)
+        if is_constant:
+            fits = stop - start <= constant.pixels
+            reads, columns = (
+                (constant._replace(pixels=stop - start), None) if fits else (constant, np.zeros(stop - start, int))
+            )
+        else:
+            reads, columns = source, None if is_inside else source_indices(start - left, stop - left, inner_width, mode)
+        writes = target._replace(pixels=stop - start)
+        if columns is None and reads.is_dense and writes.is_dense:
+            function, args = 0, writes.size
+        else:
+            function, args, *_ = pick_stage(reads, columns) if writes.is_dense else copy_stage(reads, columns, writes)
+        return _Rectangle(function, args, is_constant, first_row, last_row, start * target.pixel_stride)
+
+    bands = [(0, top), (height - bottom, height)] + [(top, height - bottom)] * (src is not None)
+    places = [(*band, left, width - right) for band in bands] + [
+        (0, height, 0, left),
+        (0, height, width - right, width),
+    ]
+    rectangles = [rectangle(*place) for place in places if place[0] < place[1] and place[2] < place[3]]
+    planes = merged(
+        Dim(
+            dst.shape[axis], strides[axis], dst.strides[axis], pattern.strides[0] * (axis == channel and value.size > 1)
+        )
+        for axis in reversed(range(len(dst.shape)))
+        if axis not in (row, row + 1) and not (together and axis == channel)
+    )
+    block = min(height, max(4, BLOCK_BYTES // target.size & -4))
+    rows = source_indices(-top, height - top, max(inner_height, 1), mode)
+    offset = top * strides[row] + left * strides[row + 1] if src is None else 0
+    parts = Block(*rectangles), len(rectangles), rows, pattern.view(np.uint8)
+    job = _Job(
+        Block(*planes), len(planes), height, block, *parts, offset, strides[row], src is not None, dst.strides[row]
+    )
+    items, written = (
+        count_items(planes) * -(-height // block),
+        height * width - inner_height * inner_width * (src is None),
+    )
+    return Step(
+        border_filler().address,
+        Block(job),
+        items,
+        parts_for(items, 0.03 * count_items(planes) * written * math.prod(pixel)),
+    )
+
+
+def as_widths(width: Any) -> Widths:
+    if not isinstance(width, tuple):
+        return ((as_integer("width", width, 0, MAX_SIDE),) * 2,) * 2
+    pairs = [
+        as_pair("width", pair, "of pairs, ((top, bottom), (left, right))")
+        for pair in as_pair("width", width, "of pairs")
+    ]
+    (top, bottom), (left, right) = ([as_integer("width", side, 0, MAX_SIDE) for side in pair] for pair in pairs)
+    return (top, bottom), (left, right)
+
+
+def as_border_value(value: Any, dtype: np.dtype[Any], mode: str, channels: int) -> np.ndarray:
+    if dtype.hasobject or not dtype.itemsize:
+        raise TypeError(f"the array has dtype {dtype}; it must have a fixed size and hold no Python objects")
+    stored = as_stored("value", value, dtype) if mode == "constant" else np.zeros((), dtype)
+    if stored.shape not in ((), (1,), (channels,)):
+        raise ValueError(f"value is {shown(value)}; it must be a scalar or one for each of {channels} channels")
+    return stored
+
+
+def value_key(value: Any) -> Any:
+    """A border's value as an option. By its bytes, NaN equals itself and -0.0 does not equal 0.0."""
+    values = np.asarray(value)
+    return value if values.dtype.hasobject else _Bytes(values.dtype, values.shape, values.tobytes())
+
+
+class _Bytes(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    data: bytes
+
+
+def _plan(src: Any, dst: Any, layout: str, widths: Widths, mode: Any, value: Any) -> Plan:
+    channel = layout.index("C") if "C" in layout else None
+    value = np.frombuffer(value.data, value.dtype).reshape(value.shape) if isinstance(value, _Bytes) else value
+    value = as_border_value(value, dst.dtype, one_of("mode", mode, MODES), 1 if channel is None else dst.shape[channel])
+    steps = [border_step(src, dst, layout.index("H"), channel, widths, mode, value)] if math.prod(dst.shape) else []
+    return Plan(steps, Spec(dst.shape, dst.strides, dst.dtype))
+
+
+def plan_pad(src: Any, out: Any, width: Any, mode: Any, value: Any, layout: Any) -> Plan:
+    layout, widths = as_layout(layout, src.shape), as_widths(width)
+    added = dict(zip("HW", map(sum, widths), strict=True))
+    shape = tuple(side + added.get(axis, 0) for axis, side in zip(layout, src.shape, strict=True))
+    return _plan(src, output("out", out, shape, src.dtype), as_layout(layout, shape, "the result"), widths, mode, value)
+
+
+def plan_fill_border(buffer: Any, width: Any, mode: Any, value: Any, layout: Any) -> Plan:
+    layout, widths = as_layout(layout, buffer.shape, "buffer"), as_widths(width)
+    sides = buffer.shape[layout.index("H") :][:2]
+    if any(side - sum(pair) < (mode != "constant") for side, pair in zip(sides, widths, strict=True)):
+        raise ValueError(f"width is {shown(width)}; it must leave an inside in a buffer of height and width {sides}")
+    return _plan(None, buffer, layout, widths, mode, value)

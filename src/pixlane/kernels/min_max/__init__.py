@@ -1,0 +1,1 @@
+"""The extremes of an array along any axes: the MinMax kernel."""

@@ -1,0 +1,121 @@
+"""Plans for min_max: which axis becomes the line, which the rows, and in what order the rest is walked."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ...runtime.checks import as_flag, as_integer, shown
+from ...runtime.plan import Plan, dense, parts_for
+from ...runtime.pool import MERGE_LOCK, Step
+from ...simd.kinds import U8, Kind, kind_of, unsigned
+from ...simd.records import Block
+from ..rows.walk import Dim, count_items, merged, number_code
+from .scan import LINE, SCRATCH, Job, Reset, resetter, scan_for, scanner
+
+BLOCK_BYTES = 256 << 10  # in an item whose line is one vector
+SHARED_BLOCK_BYTES = 8 << 10  # in one whose rows are read once for each vector of the line, from L1
+
+
+def _kind(dtype: np.dtype[Any]) -> Kind:
+    return U8 if dtype.kind == "b" else kind_of(dtype)
+
+
+def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
+    """Take the line and its rows out of `dims`. Also returns the last row's offset and the period."""
+    inner = dims[0]
+    is_flat = len(dims) > 1 and inner.dst and not dims[1].dst and dims[1].src == inner.size * inner.src
+    pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if is_flat else 0
+    if pixels > 1 and inner.size < 4 * lanes:
+        period, length = dims.pop(0).size, dims.pop(0).size * inner.size
+        width = period * pixels
+    else:
+        longest = max(dims, key=lambda dim: dim.size)
+        inner = dims.pop(0 if inner.size >= min(lanes, 16) else dims.index(longest))
+        if inner.dst:
+            line = inner._replace(size=min(inner.size, LINE))
+            rows = next((dim for dim in dims if not dim.dst), Dim(1, 1, 0))
+            dims[:] = [
+                inner._replace(chunk=line.size, last=inner.size - line.size),
+                *(dim for dim in dims if dim is not rows),
+            ]
+            return line, rows, (rows.size - 1) * rows.src, line.size
+        period, length, width = 1, inner.size, min(inner.size, lanes if inner.src <= 8 and inner.other else 256)
+    return (
+        inner._replace(size=width),
+        Dim(-(-length // width), width * inner.src, 0),
+        (length - width) * inner.src,
+        period,
+    )
+
+
+def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_axis: int, is_shared: bool) -> Step:
+    """The step that merges the extremes over `axes` into `dst`, which has (min, max) along `pair_axis`."""
+    scan = scan_for(_kind(src.dtype), _kind(dst.dtype), skip_nan and src.dtype.kind == "f")
+    kept = list(dst.strides)
+    high_offset, size, dims, offset, dst_offset = kept.pop(pair_axis), src.dtype.itemsize, [], 0, 0
+    for axis, (side, stride) in enumerate(zip(src.shape, src.strides, strict=True)):
+        step = 0 if axis in axes else kept.pop(0)
+        if stride < 0:  # order does not matter here, so every axis is walked upwards
+            offset, dst_offset, stride, step = (
+                offset + (side - 1) * stride,
+                dst_offset + (side - 1) * step,
+                -stride,
+                -step,
+            )
+        dims.append(Dim(side if stride or step else 1, stride, step))
+    dims = merged(sorted(dims, key=lambda dim: dim.src or math.inf)) or [Dim(1, size, 0)]
+    dims[0] = dims[0]._replace(other=dims[0].src == size)
+    line, rows, last_row, period = _line_and_rows(dims, scan.lanes)
+    is_one_vector = line.size <= scan.lanes
+    block = max(16, (BLOCK_BYTES if is_one_vector else SHARED_BLOCK_BYTES) // (line.size * size))
+    dims = [
+        rows._replace(other=1, chunk=block),
+        *(dim._replace(other=0) for dim in sorted(dims, key=lambda dim: dim.dst != 0)),
+    ]
+    overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
+    geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period
+    job = Job(Block(*dims), len(dims), *geometry, dst_offset, line.dst, high_offset, is_shared or overlaps, MERGE_LOCK)
+    items = count_items(dims)
+    return Step(scanner(scan).address, Block(job), items, parts_for(items, 0.015 * math.prod(src.shape) * size))
+
+
+def reset_step(dst: Any, pair_axis: int, low: Any, high: Any) -> Step:
+    dims = [Dim(side, 0, stride) for side, stride in zip(dst.shape, dst.strides, strict=True)]
+    high_offset = dims.pop(pair_axis).dst
+    inner, *dims = merged(reversed(dims)) or [Dim(1, 0, 0)]
+    job = Reset(Block(*dims), len(dims), inner.size, inner.dst, high_offset, np.array([low, high], dst.dtype))
+    return Step(resetter(unsigned(dst.dtype.itemsize)).address, Block(job), count_items(dims), 1)
+
+
+def min_max_steps(src: Any, dst: Any, axes: Collection[int], skip_nan: bool) -> list[Step]:
+    """The steps that leave the minima in dst[0] and the maxima in dst[1]."""
+    if dst.dtype.kind == "f":
+        low, high = (math.nan, math.nan) if skip_nan else (math.inf, -math.inf)
+    else:
+        low, high = _kind(dst.dtype).max, _kind(dst.dtype).min
+    steps = [reset_step(dst, 0, low, high)]
+    return [*steps, scan_step(src, dst, axes, skip_nan, 0, False)] if math.prod(src.shape) else steps
+
+
+def as_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    given = range(rank) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    axes = tuple(as_integer("axis", item, -rank, rank - 1) % rank for item in given)
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis is {shown(axis)}; it must not name an axis twice")
+    return axes
+
+
+def check_scannable(dtype: np.dtype[Any]) -> None:
+    if not number_code(dtype) and dtype.kind != "b":
+        raise TypeError(f"src has dtype {dtype}; it must be an integer, or a float of up to 64 bits")
+
+
+def plan_min_max(src: Any, _: None, axis: Any, skip_nan: Any) -> Plan:
+    check_scannable(src.dtype)
+    axes = as_axes(axis, len(src.shape))
+    result = dense((2, *(side for index, side in enumerate(src.shape) if index not in axes)), src.dtype)
+    if math.prod(result.shape) and not math.prod(src.shape):
+        raise ValueError(f"src has shape {src.shape}; the axes that are reduced, {axes}, must not be empty")
+    return Plan(min_max_steps(src, result, axes, as_flag("skip_nan", skip_nan)), result, SCRATCH)

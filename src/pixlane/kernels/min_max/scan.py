@@ -1,0 +1,217 @@
+"""The loops that find extremes.
+
+Whatever the axes, the work is to lay rows on top of a line of running extremes, and now and then
+to merge that line into the result. Element j of the line belongs to output j % period:
+
+    period 1       a reduced innermost axis, cut into rows
+    a short period a few interleaved channels, many pixels to a row
+    a whole line   a long innermost axis that is kept
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from math import inf, nan
+from typing import Any, NamedTuple
+
+from ...runtime.pool import spin
+from ...simd.isa import convert
+from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static
+from ...simd.language import inline, native, op
+from ...simd.loops import overlapping
+from ...simd.ops import at, folded, load, maximum, minimum, select, splat, store
+from ...simd.records import Address, read
+from ...simd.system import atomic_exchange
+from ...simd.target import VECTOR
+from ...simd.values import Ptr, Vec
+from ..rows.walk import copy_elements, locate
+
+LINE = 1024  # elements
+SCRATCH = 3 * 8 * (LINE + 128)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Static):
+    src: Kind
+    dst: Kind
+    skips_nan: bool
+
+    @property
+    def kind(self) -> Kind:
+        """What the line holds."""
+        return F32 if self.src is F16 else self.src
+
+    @property
+    def lanes(self) -> int:
+        return 2 * VECTOR // self.kind.size
+
+
+scan_for = cache(Scan)
+
+
+class Job(NamedTuple):
+    """An item is a block of rows. Items that follow each other and share their outputs share the line."""
+
+    dims: Address
+    rank: int
+    offset: int
+    width: int
+    stride: int  # between the elements of a row
+    rows: int  # in all; the first axis of `dims` cuts them into blocks
+    block: int
+    pitch: int
+    last_row: int  # the offset that no row starts after
+    period: int
+    dst_offset: int
+    dst_stride: int
+    high_offset: int  # from a minimum to its maximum
+    is_shared: int  # other calls may be merging into the same result
+    lock: int
+
+
+def _lower(scan: Scan, new: Vec, old: Vec, choose: Callable[..., Any]) -> Any:
+    """`choose` gives `old` if either is NaN."""
+    chosen = choose(new, old)
+    return select(new != new, new, chosen) if scan.kind.is_float and not scan.skips_nan else chosen
+
+
+@op
+def no_extremes(scan: Scan) -> Any:
+    """Low, high, and where a NaN has been seen."""
+    low, high = (inf, -inf) if scan.kind.is_float else (scan.kind.max, scan.kind.min)
+    return splat(low, scan.kind, scan.lanes), splat(high, scan.kind, scan.lanes), splat(0, _bits(scan), scan.lanes)
+
+
+def _bits(scan: Scan) -> Kind:
+    return KINDS[f"int{scan.kind.bits}"]
+
+
+@op
+def with_rows(scan: Scan, extremes: Any, one: Any, two: Any) -> Any:
+    low, high, seen = extremes
+    a, b = (convert(at(row, scan.src).load(scan.lanes), scan.kind) for row in (one, two))
+    if scan.kind.is_float and not scan.skips_nan:
+        seen = seen | select((a != a) | (b != b), splat(-1, seen.kind, seen.lanes), 0)
+    return minimum(b, minimum(a, low)), maximum(b, maximum(a, high)), seen
+
+
+@op
+def lay_on_line(scan: Scan, extremes: Any, lows: Ptr, highs: Ptr, is_fresh: Any) -> None:
+    """In the line, a NaN is a NaN among the lows."""
+    low, high, seen = extremes
+    if scan.kind.is_float and not scan.skips_nan:
+        low = select(seen != 0, nan, low)
+    lows.store(select(is_fresh, low, _lower(scan, low, lows.load(scan.lanes), minimum)))
+    highs.store(select(is_fresh, high, maximum(high, highs.load(scan.lanes))))
+
+
+def _merge(scan: Scan, low: Vec, high: Vec, dst: Any, high_offset: Any) -> None:
+    targets, lanes = (at(dst, scan.dst), at(dst + high_offset, scan.dst)), low.lanes
+    if scan.kind.is_float:
+        # Which of the two zeros comes first depends on the threads, so both count as +0.
+        low, high = low + 0, select(low != low, low, high + 0)
+    is_empty = low > high
+    for target, new, choose in zip(targets, (low, high), (minimum, maximum), strict=True):
+        old = convert(target.load(lanes), scan.kind)
+        merged = _lower(scan, new, old, choose)
+        if scan.skips_nan:  # the result starts as NaN
+            merged = select(is_empty, old, select(old != old, new, merged))
+        target.store(convert(merged, scan.dst))
+
+
+@op
+def merge(scan: Scan, lows: Ptr, highs: Ptr, lanes: int, dst: Any, high_offset: Any) -> None:
+    _merge(scan, lows.load(lanes), highs.load(lanes), dst, high_offset)
+
+
+@op
+def merge_as_one(scan: Scan, lows: Ptr, highs: Ptr, dst: Any, high_offset: Any) -> None:
+    low = folded(lows.load(scan.lanes), lambda a, b: _lower(scan, a, b, minimum))
+    _merge(scan, low, folded(highs.load(scan.lanes), maximum), dst, high_offset)
+
+
+@native
+def scanner(scan: Scan) -> Callable[..., None]:
+    lanes, src_kind, kind, size, dst_size = scan.lanes, scan.src, scan.kind, scan.src.size, scan.dst.size
+
+    @inline
+    def lay_rows(width: int, src: int, span: int, pitch: int, last: int, lows: Any, highs: Any, is_fresh: bool) -> None:
+        """Rows start every `pitch` bytes below `span`, but none after `last`."""
+        half = (span // pitch + 1 >> 1) * pitch  # two streams keep more loads from memory under way than one
+        for x in overlapping(width, lanes):
+            extremes, column = no_extremes(scan), src + x * size
+            for row in range(0, half, pitch):
+                extremes = with_rows(scan, extremes, column + min(row, last), column + min(row + half, last))
+            lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
+
+    @inline
+    def merge_line(job: Job, lows: Any, highs: Any, dst: int, locks: bool) -> None:
+        turn = 0
+        while locks and atomic_exchange(at(job.lock, I64), 1) != 0:
+            spin(turn)
+            turn += 1
+        if job.period == 1:
+            for x in overlapping(max(job.width, lanes), lanes):
+                merge_as_one(scan, lows + x, highs + x, dst, job.high_offset)
+        elif job.period >= lanes and job.dst_stride == dst_size:
+            for start in range(0, job.width, job.period):
+                for x in overlapping(job.period, lanes):
+                    merge(scan, lows + start + x, highs + start + x, lanes, dst + x * dst_size, job.high_offset)
+        else:
+            for start in range(0, job.width, job.period):
+                for x in range(job.period):
+                    merge(scan, lows + start + x, highs + start + x, 0, dst + x * job.dst_stride, job.high_offset)
+        if locks:
+            atomic_exchange(at(job.lock, I64), 0)
+
+    def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
+        job, arrays = read(Job, args), at(operands, I64)
+        lows, highs, buffer = at(scratch, kind), at(scratch + SCRATCH // 3, kind), scratch + 2 * SCRATCH // 3
+        pending, is_first = 0, True
+        for item in range(begin, end):
+            src, dst, row = locate(job.dims, job.rank, item)
+            src, dst = arrays[0] + job.offset + src, arrays[1] + job.dst_offset + dst
+            if pending != 0 and dst != pending:  # only a part's first and last outputs can be another part's too
+                merge_line(job, lows, highs, pending, is_first or job.is_shared != 0)
+                is_first = False
+            span, last = min(job.block, job.rows - row) * job.pitch, job.last_row - row * job.pitch
+            last = min(last, span - job.pitch)
+            if job.stride == size and job.width >= lanes:
+                lay_rows(job.width, src, span, job.pitch, last, lows, highs, dst != pending)
+            else:
+                for start in range(0, span, job.pitch):
+                    store(at(buffer, src_kind), splat(load(at(src + min(start, last), src_kind), 0), src_kind, lanes))
+                    copy_elements(buffer, size, src + min(start, last), job.stride, job.width, src_kind)
+                    lay_rows(max(job.width, lanes), buffer, 1, 1, 0, lows, highs, dst != pending and start == 0)
+            pending = dst
+        merge_line(job, lows, highs, pending, True)
+
+    return task
+
+
+class Reset(NamedTuple):
+    dims: Address
+    rank: int
+    width: int
+    stride: int
+    high_offset: int
+    values: Address  # the minimum's and the maximum's, in the result's dtype
+
+
+@native
+def resetter(kind: Kind) -> Callable[..., None]:
+    size, lanes = kind.size, VECTOR // kind.size
+
+    def task(args: int, operands: int, begin: int, end: int, _: int, __: int) -> None:
+        job = read(Reset, args)
+        for item in range(begin, end):
+            _, offset, _ = locate(job.dims, job.rank, item)
+            for side in range(2):
+                dst, value = at(operands, I64)[1] + offset + side * job.high_offset, job.values + side * size
+                if job.stride == size and job.width >= lanes:
+                    for x in overlapping(job.width, lanes):
+                        store(at(dst, kind) + x, splat(load(at(value, kind), 0), kind, lanes))
+                else:
+                    copy_elements(dst, job.stride, value, 0, job.width, kind)
+
+    return task

@@ -1,0 +1,1 @@
+"""Conversions between floats and quantized integers: the Quantization kernel."""

@@ -1,0 +1,164 @@
+"""The loops that quantize, dequantize and requantize.
+
+A first step leaves each channel's scale and zero point in the workspace, as float32 and int32
+side by side. The loops here take them from there.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from ...simd.isa import MARKS_OVERFLOW, convert, multiply_add, round_to_int, saturate
+from ...simd.kinds import F32, I16, I32, I64, Kind, Static
+from ...simd.language import inline, native, op
+from ...simd.loops import overlapping
+from ...simd.ops import address_of, at, clamp, load, lowest_lane, minimum, prefetch, select, splat, store
+from ...simd.records import Address, read
+from ...simd.target import TARGET, VECTOR
+from ...simd.values import Vec, generic, joined
+from ..rows.walk import copy_elements, locate
+
+LANES = max(32, VECTOR)
+CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, which share L1, and in others
+AHEAD = 2048  # bytes to prefetch
+SCRATCH = 3 * 8 * (CHUNK + LANES)
+# Beyond these, the reciprocal or its correction could leave float32's normal range.
+_LEAST_SCALE, _MOST_SCALE = 2.0**-60, 2.0**60
+
+
+@dataclass(frozen=True, eq=False)
+class Conversion(Static):
+    src: Kind
+    dst: Kind
+    by_reciprocal: bool  # multiply by 1 / scale, as torch does
+
+
+conversion = cache(Conversion)
+
+
+class Job(NamedTuple):
+    """An item is a chunk of the innermost axis. Within it, `run` elements in a row share a channel."""
+
+    dims: Address
+    rank: int
+    width: int
+    chunk: int
+    src_stride: int
+    dst_stride: int
+    run: int  # 0 if a whole chunk shares one
+    channels: int
+    out_operand: int
+    src_scale: float = 1  # these two are for requantizing
+    src_zero_point: int = 0
+
+
+def real_values(codes: Vec, scale: Any, zero_point: Any) -> Any:
+    return (codes.to(I32) - zero_point).to(F32) * scale
+
+
+def as_codes(quotient: Vec, zero_point: Any, kind: Kind) -> Any:
+    """Round, add the zero point and saturate. The quotient may be of any size, but not NaN."""
+    return saturate(round_to_int(clamp(quotient, -(2.0**20), 2.0**20)) + zero_point, kind)
+
+
+def _source(how: Conversion, job: Job, src: Any, x: Any) -> Any:
+    values = (at(src, how.src) + x).load(LANES)
+    return convert(values, F32) if how.src.is_float else real_values(values, job.src_scale, job.src_zero_point)
+
+
+@op
+def carefully(how: Conversion, job: Job, src: Any, x: Any, scale: Any, zero_point: Any) -> Any:
+    """The definition. `scale` and `zero_point` are scalars or vectors."""
+    if how.dst.is_float:
+        return convert(real_values((at(src, how.src) + x).load(LANES), scale, zero_point), how.dst)
+    values = _source(how, job, src, x)
+    quotient = values * (1 / scale) if how.by_reciprocal else values / scale
+    return as_codes(select(quotient == quotient, quotient, 0), zero_point, how.dst)
+
+
+def has_quick_way(how: Conversion) -> bool:
+    return how.dst.size == 1 and MARKS_OVERFLOW and TARGET.has_fma
+
+
+@op
+def quickly(how: Conversion, job: Job, src: Any, x: Any, scale: Any, zero_point: Any, lowest: Vec) -> Any:
+    """The same as `carefully`, unless a rounded quotient brings `lowest` down to int16's limit.
+
+    With a correctly rounded reciprocal, one fused correction gives the correctly rounded quotient.
+    """
+    if not has_quick_way(how):
+        return carefully(how, job, src, x, scale, zero_point), lowest
+    values, reciprocal, seen = _source(how, job, src, x), 1 / scale, []
+    quotient = values * reciprocal
+    if not how.by_reciprocal:
+        quotient = multiply_add(multiply_add(quotient, -scale, values), reciprocal, quotient)
+
+    def add_zero_point(shorts: Vec) -> Vec:
+        seen.append(shorts)
+        return generic("sadd.sat", shorts, zero_point)
+
+    return saturate(round_to_int(quotient), how.dst, add_zero_point), minimum(joined(seen), lowest)
+
+
+@inline
+def spread_channels(job: Job, parameters: int, position: int, count: int, scales: Any, zero_points: Any) -> None:
+    """Give each of `count` elements from `position` on its channel's scale and zero point."""
+    channel = position // job.run % job.channels
+    for x in range(-(position % job.run), count, job.run):
+        for place in range(max(x, 0), x + job.run, 8):  # what spills over is overwritten next
+            store(scales + place, splat(at(parameters, F32)[2 * channel], F32, 8))
+            store(zero_points + place, splat(at(parameters, I32)[2 * channel + 1], I32, 8))
+        channel = channel + 1 if channel + 1 < job.channels else 0
+
+
+@native
+def converter(how: Conversion) -> Callable[..., None]:
+    src_kind, dst_kind, src_size, dst_size = how.src, how.dst, how.src.size, how.dst.size
+    src_bytes, dst_bytes = LANES * src_size, LANES * dst_size
+
+    @inline
+    def one_channel(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
+        lowest, is_tame = splat(0, I16, LANES), _LEAST_SCALE < scale < _MOST_SCALE
+        if is_tame:
+            for x in overlapping(count, LANES):
+                values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
+                store(dst + x, values)
+                prefetch(src + x * src_size + AHEAD, src_bytes)
+                if dst_size > src_size:
+                    prefetch(address_of(dst + x) + AHEAD, dst_bytes)
+        if not is_tame or lowest_lane(lowest) == -32768:
+            for x in overlapping(count, LANES):
+                store(dst + x, carefully(how, job, src, x, scale, zero_point))
+
+    def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
+        job, known = read(Job, args), -1
+        src_buffer, dst_buffer = scratch, scratch + 8 * (CHUNK + LANES)
+        scales = at(scratch + 16 * (CHUNK + LANES), F32)
+        zero_points = at(scales + CHUNK + LANES, I32)
+        chunks = (job.width + job.chunk - 1) // job.chunk
+        for item in range(begin, end):
+            src, dst, channel = locate(job.dims, job.rank, item)
+            src, dst = at(operands, I64)[0] + src, at(operands, I64)[job.out_operand] + dst
+            position = item % chunks * job.chunk if chunks > 1 else 0
+            count = min(job.chunk, job.width - position)
+            if job.src_stride != src_size or count < LANES:
+                store(at(src_buffer, I64), splat(0, I64, LANES))
+                copy_elements(src_buffer, src_size, src, job.src_stride, count, src_kind)
+                src = src_buffer
+            target = at(dst if job.dst_stride == dst_size and count >= LANES else dst_buffer, dst_kind)
+            if job.run:
+                if known != position % (job.run * job.channels):
+                    known = position % (job.run * job.channels)
+                    spread_channels(job, workspace, known, max(job.chunk, LANES), scales, zero_points)
+                for x in overlapping(max(count, LANES), LANES):
+                    store(
+                        target + x, carefully(how, job, src, x, load(scales + x, LANES), load(zero_points + x, LANES))
+                    )
+            else:
+                scale, zero_point = at(workspace, F32)[2 * channel], at(workspace, I32)[2 * channel + 1]
+                one_channel(job, src, target, max(count, LANES), scale, zero_point)
+            if job.dst_stride != dst_size or count < LANES:
+                copy_elements(dst, job.dst_stride, dst_buffer, dst_size, count, dst_kind)
+
+    return task

@@ -1,0 +1,1 @@
+"""Pooling boxes out of feature maps: the RoIAlign kernel."""

@@ -1,0 +1,277 @@
+"""Plans for RoIAlign, on one feature map or on a pyramid."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...runtime.checks import (
+    as_array,
+    as_dtype,
+    as_flag,
+    as_integer,
+    as_layout,
+    as_nchw,
+    as_positive,
+    as_size,
+    one_of,
+    quantization_change,
+    shown,
+)
+from ...runtime.kernel import MicroKernel, choose
+from ...runtime.plan import Plan, Spec, output, parts_for
+from ...runtime.pool import Step
+from ...simd.kinds import kind_of, unsigned
+from ...simd.language import Variant
+from ...simd.ops import BLOCK
+from ...simd.records import Block
+from ...simd.target import REGISTER_BYTES
+from ..rows.transpose import to_tile
+from ..rows.walk import number_code
+from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker, box_reader
+from .channels import Slab, plan_channels, pool_channels, slab_copier
+from .planes import RUN, plan_planar, pool_planes
+from .pooling import Form, Job, form_for
+
+DTYPES = ("float16", "float32", "float64", "uint8", "int8")
+LIKES = (None, "torchvision", "onnx", "acl")
+LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
+MAX_BINS, MAX_RATIO, MAX_LEVELS = 4096, 1024, 16
+
+
+class Options(NamedTuple):
+    """`roi_align`'s arguments, unchecked. There is a scale for each map."""
+
+    size: Any
+    scales: Any
+    sampling_ratio: Any = 0
+    aligned: Any = None
+    mode: Any = "avg"
+    layout: Any = None
+    quantization: Any = None
+    out_quantization: Any = None
+    like: Any = None
+    canonical: Any = (224, 4)  # in a pyramid, boxes of this side go to this level
+    box_scale: float = 1
+
+
+class RoiAlignSelector(NamedTuple):
+    """What decides the micro-kernel of a RoIAlign."""
+
+    channels: int
+    channels_last: bool  # in memory
+    boxes: int = 1
+    pixels: int = 1  # in all the maps of all the images
+    has_long_rows: bool = True  # of at least a vector of adjacent elements
+
+
+def _least_areas(scales: Sequence[float], canonical: Any) -> list[float]:
+    """Level k takes the boxes for which floor(level + log2(sqrt(area) / side) + 1e-6) is k."""
+    side, level = as_positive("canonical_scale", canonical[0]), as_integer("canonical_level", canonical[1], -64, 64)
+    first = int(-math.log2(scales[0]))
+    return [(side * 2.0 ** (first + index - level - 1e-6)) ** 2 for index in range(len(scales))]
+
+
+def check_maps(maps: Sequence[Any], layout: Any) -> str:
+    if not 0 < len(maps) <= MAX_LEVELS:
+        raise ValueError(f"features has {len(maps)} maps; it must have from 1 to {MAX_LEVELS}")
+    as_dtype("src's dtype", maps[0].dtype, DTYPES)
+    found = as_layout(layout, maps[0].shape)
+    for index, other in enumerate(maps[1:], 1):
+        as_layout(found, other.shape, f"features[{index}]")
+        if other.dtype != maps[0].dtype or as_nchw(other.shape, found, 1)[:2] != as_nchw(maps[0].shape, found, 1)[:2]:
+            raise ValueError(
+                f"features[{index}] is {other.dtype} {other.shape}; it must have the dtype, batch and channels "
+                f"of features[0], {maps[0].dtype} {maps[0].shape}"
+            )
+    return found
+
+
+def pooled_layout(layout: str) -> str:
+    """The result has an axis of boxes in place of the batch."""
+    return "N" + layout.removeprefix("N")
+
+
+def pooled_shape(rois: Any, src: Any, layout: str, size: Any) -> tuple[int, ...]:
+    if len(rois.shape) != 2 or rois.shape[1] != 5:
+        raise ValueError(
+            f"rois has shape {rois.shape}; it must be (K, 5), or a list of one (k, 4) array for each image"
+        )
+    if not number_code(rois.dtype):
+        raise TypeError(f"rois has dtype {rois.dtype}; it must be a real number of up to 64 bits")
+    sides = dict(
+        zip("HW", as_size("size", size, MAX_BINS), strict=True), N=rois.shape[0], C=as_nchw(src.shape, layout, 1)[1]
+    )
+    return tuple(sides[axis] for axis in pooled_layout(layout))
+
+
+def describe_pooling(rois: Any, maps: Sequence[Any], layout: str, options: Options) -> Pooling:
+    like, rows, columns = one_of("like", options.like, LIKES), *as_size("size", options.size, MAX_BINS)
+    aligned = like in (None, "onnx") if options.aligned is None else as_flag("aligned", options.aligned)
+    takes_maximum = one_of("mode", options.mode, ("avg", "max")) == "max"
+    mode = AVERAGE if not takes_maximum else ONNX_MAXIMUM if like == "onnx" else MAXIMUM
+    ratio = max(as_integer("sampling_ratio", options.sampling_ratio, -1, MAX_RATIO), 0)  # torchvision's default is -1
+    if not isinstance(options.scales, tuple) or len(options.scales) != len(maps):
+        raise ValueError(f"spatial_scales is {shown(options.scales)}; it must have one for each of {len(maps)} maps")
+    scales = [as_positive("spatial_scale", scale) for scale in options.scales]
+    if scales != sorted(scales, reverse=True):
+        raise ValueError(f"spatial_scales is {scales}; the finest map must come first")
+    in_float32 = 0 if maps[0].dtype == np.float64 else 2 if like else 1
+    areas = _least_areas(scales, options.canonical)
+    levels = [
+        Level(*as_nchw(src.shape, layout, 1)[2:], *as_nchw(src.strides, layout, 0), scale, area)
+        for src, scale, area in zip(maps, scales, areas, strict=True)
+    ]
+    # An automatic ratio puts samples over half an input apart, unless a bin has just one. Compute Library's
+    # rule can make one bin slide over all the others. A few more samples are tried at each end of a bin.
+    bins, side = max(rows, columns), max(max(level.height, level.width) for level in levels)
+    samples = bins * ratio if ratio else 4 * side + 16 * bins + 32
+    capacity = 2 * samples + 2 * bins + 8 if takes_maximum else min(2 * samples, 2 * side + 8 * bins) + 8 & -2
+    images, boxes = as_nchw(maps[0].shape, layout, 1)[0], (number_code(rois.dtype), *rois.strides, options.box_scale)
+    return Pooling(
+        Block(*levels),
+        len(levels),
+        images,
+        *boxes,
+        rows,
+        columns,
+        ratio,
+        aligned,
+        like == "acl",
+        mode,
+        in_float32,
+        capacity,
+    )
+
+
+def bad_box(images: int, fault: int, rois: Any, *_: Any) -> Exception:
+    row = fault >> 2
+    if fault & 3 == BAD_INDEX:
+        return ValueError(
+            f"rois row {row} has batch index {rois[row, 0]}; it must be a whole number below {images} and not negative"
+        )
+    return ValueError(
+        f"rois row {row} has the box {rois[row, 1:].tolist()}; it must be finite and within {MAX_COORDINATE:g}"
+    )
+
+
+class _Work(NamedTuple):
+    form: Form
+    pooling: Pooling
+    job: Job
+    boxes: range
+    width: int  # of the widest map
+
+    @property
+    def levels(self) -> Sequence[Level]:
+        return self.pooling.levels.records  # type: ignore[no-any-return]
+
+    def step(self, function: Variant, layout: Any) -> Step:
+        nanoseconds = len(self.boxes) * (500 + 0.7 * self.job.channels * self.pooling.rows * self.pooling.columns)
+        job, count = Block(self.job._replace(scratch=Block(layout))), len(self.boxes)
+        return Step(function.address, job, count, parts_for(count, nanoseconds), first=self.boxes.start)
+
+
+def _by_channels(work: _Work, first: int = 0) -> tuple[list[Step], int, int]:
+    """The steps, their scratch and their workspace."""
+    lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // work.form.sums.size, 64)
+    layout, scratch = plan_channels(work.form, work.pooling, work.job, work.width)
+    return [work.step(pool_channels(work.form, lanes), layout._replace(first=first))], scratch, 0
+
+
+def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
+    """Some channels at a time are copied to lie together, and pooled from there."""
+    size, images, channels = work.form.kind.size, work.pooling.images, work.job.channels
+    pixels = images * sum(level.height * level.width for level in work.levels)
+    count = next((n for n in (128, 64) if n <= channels and n * pixels * size <= SLAB_BYTES), LEAST_SLAB)
+    copies, workspace, steps = [], 0, []
+    for level in work.levels:
+        pitch = level.width * count * size
+        copies.append(
+            Level(*level[:2], level.height * pitch, size, pitch, count * size, level.scale, level.least_area, workspace)
+        )
+        workspace += images * level.height * pitch
+    pooling = work.pooling._replace(levels=Block(*copies))
+    on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
+    for first in (min(start, channels - count) for start in range(0, channels, count)):
+        for operand, (level, copy) in enumerate(zip(work.levels, copies, strict=True), 1):
+            slab, rows = (
+                Slab(Block(level), Block(copy), operand, first, count, to_tile(unsigned(size)).address),
+                images * level.height,
+            )
+            steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
+        pooled, scratch, _ = _by_channels(on_copy, first)
+        steps += pooled
+    return steps, max(scratch, 8 * count), workspace
+
+
+def _by_planes(work: _Work) -> tuple[list[Step], int, int]:
+    group = 8 if work.job.channels >= 8 else 1
+    is_dense = all(level.stride == work.form.kind.size and level.width >= RUN for level in work.levels)
+    layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
+    return [work.step(pool_planes(work.form, group, is_dense), layout)], scratch, 0
+
+
+def _repays_a_copy(data: RoiAlignSelector) -> bool:
+    """A box pools about as much faster from a copy as it takes to copy 200 pixels."""
+    return data.channels >= LEAST_SLAB and data.has_long_rows and 200 * data.boxes > data.pixels
+
+
+POOLERS = (
+    MicroKernel("channels", lambda data: data.channels_last and data.channels >= 4, _by_channels),
+    MicroKernel("slabs", _repays_a_copy, _by_slabs),
+    MicroKernel("planes", lambda data: True, _by_planes),
+)
+
+
+def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, chosen_boxes: range | None = None) -> Plan:
+    layout, dtype = check_maps(maps, options.layout), maps[0].dtype
+    out = output("out", out, pooled_shape(rois, maps[0], layout, options.size), dtype)
+    pooling, form = describe_pooling(rois, maps, layout, options), form_for(kind_of(dtype), options.mode == "max")
+    quantization = quantization_change(dtype, options.quantization, options.out_quantization)
+    (boxes, channels, *_), levels = as_nchw(out.shape, pooled_layout(layout), 1), pooling.levels.records
+    strides, size = as_nchw(out.strides, pooled_layout(layout), 0), dtype.itemsize
+    job = Job(Block(pooling), box_reader(form.sums).address, channels, *strides, *quantization)
+    chosen_boxes = range(boxes) if chosen_boxes is None else chosen_boxes
+    selector = RoiAlignSelector(
+        channels,
+        all(level.channel_stride == size for level in levels),
+        len(chosen_boxes),
+        pooling.images * sum(level.height * level.width for level in levels),
+        all(level.stride == size and level.width * size >= BLOCK for level in levels),
+    )
+    chosen, work = (
+        choose(POOLERS, selector),
+        _Work(form, pooling, job, chosen_boxes, max(level.width for level in levels)),
+    )
+    steps, scratch, workspace = chosen.function(work) if boxes and channels else ([], 0, 0)
+    steps.insert(0, Step(box_checker().address, job.pooling, boxes, 1))
+    return Plan(
+        steps, Spec(out.shape, out.strides, dtype), scratch, workspace, partial(bad_box, pooling.images), chosen.name
+    )
+
+
+def plan_roi_align(rois: Any, *rest: Any) -> Plan:
+    """The planner for the arrays (rois, *maps, out) and the fields of `Options`."""
+    *maps, out = rest[: -len(Options._fields)]
+    return plan_pooling(rois, maps, out, Options(*rest[-len(Options._fields) :]))
+
+
+def as_rois(rois: Any, src: Any, layout: Any) -> Any:
+    """A list of one (k, 4) array for each image as (K, 5) rows. Anything else passes through."""
+    if not isinstance(rois, list | tuple):
+        return as_array("rois", rois)
+    parts = [as_array("rois", part) for part in rois]
+    if parts and all(part.shape == (5,) for part in parts):
+        return np.array(parts)
+    shape = as_array("src", src).shape
+    images = as_nchw(shape, as_layout(layout, shape), 1)[0]
+    if parts and len(parts) != images:
+        raise ValueError(f"rois is a list of {len(parts)}; it must have one (k, 4) array for each of {images} images")
+    for index, part in enumerate(parts):
+        if part.size and (part.ndim != 2 or part.shape[1] != 4 or part.dtype.kind not in "iuf"):
+            raise ValueError(f"rois[{index}] is {part.dtype} {part.shape}; it must be real numbers of shape (k, 4)")
+    boxes = np.concatenate([np.empty((0, 4)), *(part.reshape(-1, 4) for part in parts)])
+    return np.column_stack([np.arange(len(parts)).repeat([part.size // 4 for part in parts]), boxes])

@@ -1,0 +1,92 @@
+"""Walking arrays of any rank and strides as a list of items, and reading numbers whose type only a plan knows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...simd.isa import convert
+from ...simd.kinds import F16, F32, F64, I8, I16, I32, I64, U8, U16, U32
+from ...simd.language import inline
+from ...simd.ops import at, load, store
+from ...simd.records import read
+
+
+class Dim(NamedTuple):
+    """An axis of `size` elements, with its stride in the source, in the destination and in a third array.
+
+    It is walked `chunk` elements at a time. No chunk starts after `last`, so the final one may overlap.
+    """
+
+    size: int
+    src: int
+    dst: int
+    other: int = 0
+    chunk: int = 1
+    last: int = 1 << 62
+
+    @property
+    def turns(self) -> int:
+        return -(-self.size // self.chunk)
+
+
+def merged(dims: Iterable[Dim]) -> list[Dim]:
+    """The same walk, innermost axis first, over as few axes as there can be."""
+    fewer: list[Dim] = []
+    for dim in dims:
+        if fewer and dim[1:4] == tuple(stride * fewer[-1].size for stride in fewer[-1][1:4]):
+            fewer[-1] = fewer[-1]._replace(size=fewer[-1].size * dim.size)
+        elif dim.size != 1:
+            fewer.append(dim)
+    return fewer
+
+
+def count_items(dims: Sequence[Dim]) -> int:
+    items = 1
+    for dim in dims:
+        items *= dim.turns
+    return items
+
+
+@inline
+def locate(dims: int, count: int, item: int) -> tuple[int, int, int]:
+    """An item's offsets in the three arrays. The first axis changes fastest."""
+    src = dst = other = 0
+    for index in range(count):
+        dim, turn = read(Dim, dims, index), item
+        if index < count - 1:
+            turns = (dim.size + dim.chunk - 1) // dim.chunk if dim.chunk > 1 else dim.size
+            item, turn = item // turns, item % turns
+        position = min(turn * dim.chunk, dim.last)
+        src, dst, other = src + position * dim.src, dst + position * dim.dst, other + position * dim.other
+    return src, dst, other
+
+
+@inline
+def copy_elements(dst: Any, dst_stride: int, src: Any, src_stride: int, count: int, kind: Any) -> None:
+    """Elements that are not next to each other pass through a dense buffer, where vectors can reach them."""
+    for index in range(count):
+        store(at(dst + index * dst_stride, kind), load(at(src + index * src_stride, kind), 0))
+
+
+def number_code(dtype: np.dtype[Any]) -> int:
+    """What `read_number` needs to know of a dtype, or 0 if it cannot read it."""
+    return {"f": 0x10, "i": 0x20, "u": 0x30}[dtype.kind] + dtype.itemsize if dtype.char in "efdbhilqBHILQ" else 0
+
+
+@inline
+def read_number(address: int, code: int) -> Any:
+    if code == 0x14:
+        return float(at(address, F32)[0])
+    if code == 0x18:
+        return at(address, F64)[0]
+    if code == 0x12:
+        return float(convert(load(at(address, F16), 0), F32))
+    if code & 0xF == 8:
+        whole = at(address, I64)[0]
+        return float(whole) + (2.0**64 if whole < 0 and code == 0x38 else 0.0)
+    if code & 0xF == 4:
+        return float(at(address, I32)[0] if code < 0x30 else at(address, U32)[0])
+    if code & 0xF == 2:
+        return float(at(address, I16)[0] if code < 0x30 else at(address, U16)[0])
+    return float(at(address, I8)[0] if code < 0x30 else at(address, U8)[0])

@@ -1,0 +1,168 @@
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import acl_cases, assert_matches_acl, noise, partition, peak_memory, pick, scrambled, side
+
+import pixlane as px
+from pixlane.kernels import MinMaxKernel
+from pixlane.runtime import Hints, Scheduler, Tensor, TensorInfo, TensorPack
+
+DTYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "uint16",
+    "int16",
+    "uint32",
+    "int32",
+    "uint64",
+    "int64",
+    "float16",
+    "float32",
+    "float64",
+]
+
+
+@pytest.mark.parametrize("case", acl_cases("min_max"))
+def test_gives_acl_results(case):
+    kernel, dst = MinMaxKernel(), Tensor()
+    kernel.configure(Tensor(case["src"]), dst)
+    dst.allocate()
+    kernel.reset()
+    window = kernel.window.replace(-2, case["rows"]) if "rows" in case else kernel.window
+    for part in window.split(-2, case.get("split_rows", 1)):
+        kernel.run(part)
+    if "src2" in case:
+        kernel.run_op(TensorPack(src=Tensor(case["src2"]), dst=dst), kernel.window)
+    assert_matches_acl(dst.array, case)
+
+
+def assert_as_numpy(src, axis, skip_nan=False):
+    with warnings.catch_warnings(action="ignore"):  # all NaN
+        want = (np.nanmin(src, axis), np.nanmax(src, axis)) if skip_nan else (src.min(axis), src.max(axis))
+    for got, expected in zip(px.min_max(src, axis, skip_nan=skip_nan), want, strict=True):
+        assert type(got) is type(expected)
+        np.testing.assert_array_equal(got, expected, f"{src.shape} {src.strides} {axis}", strict=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_equals_numpy_on_any_axes_and_strides(rng, dtype):
+    for _ in range(250):
+        shape = rng.permutation(
+            [side(rng, pick(rng, [4, 20, 3000 // 10**rank + 2])) for rank in range(rng.integers(5))]
+        )
+        src = noise(rng, shape.astype(int), dtype)
+        if src.dtype.kind in "iu":  # rare extremes, so that a missed element shows
+            src = np.asarray(src >> rng.integers(0, 8 * src.itemsize, src.shape, np.uint8).astype(dtype) // 2 + 1)
+        elif src.dtype.kind == "f" and rng.integers(2):
+            src[rng.random(src.shape) < pick(rng, [0.001, 0.1, 0.9])] = pick(rng, [np.nan, np.nan, np.inf, -np.inf])
+        axis = pick(rng, [None, tuple(np.flatnonzero(rng.integers(0, 2, src.ndim)).tolist())])
+        assert_as_numpy(scrambled(rng, src) if rng.integers(2) else src, axis, bool(rng.integers(2)))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 64])
+def test_finds_an_extreme_at_every_position(dtype, channels):
+    for pixels in (1, 7, 63, 64, 65, 200):
+        src = np.eye(pixels * channels, dtype=dtype)[:, : pixels * channels].reshape(-1, pixels, channels)[
+            :: max(1, channels // 4)
+        ]
+        assert_as_numpy(src, 1)
+        assert_as_numpy(1 - src, (1, 2))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, -1, (0, 1), (0, 2)])
+def test_threads_change_nothing(rng, threads, axis):
+    threads(5)
+    for shape in [(70, 1100, 30), (3, 300, 2500), (900, 800, 3)]:
+        assert_as_numpy(noise(rng, shape, "float32"), axis)
+    assert_as_numpy(np.broadcast_to(noise(rng, (300, 1), "int16"), (500, 300, 40)), axis)
+
+
+def test_empty_and_bad_input():
+    assert [part.shape for part in px.min_max(np.empty((0, 3)), 1)] == [(0,), (0,)]
+    for src, axis, message in [
+        (np.empty((0, 3)), 0, "must not be empty"),
+        (np.ones(3), 1, "axis is 1"),
+        (np.ones((3, 3)), (0, -2), "twice"),
+        (np.ones(3, complex), None, "src has dtype complex128"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            px.min_max(src, axis)
+
+
+def test_needs_no_memory_that_grows_with_the_array(threads):
+    threads(1)
+    src = np.ones((1000, 1000, 3), np.float32)[::-1, ::2]
+    assert peak_memory(lambda: px.min_max(src, (0, 1))) < 100_000
+
+
+def test_the_kernel_accumulates_from_many_threads_until_reset(rng):
+    src, kernel, dst = noise(rng, (2, 3, 4, 50, 60), "float32"), MinMaxKernel(), Tensor()
+    src[1, 2, 3, 49, 59] = np.nan
+    kernel.configure(Tensor(src), dst)
+    want = np.stack([src.min((2, 3, 4)), src.max((2, 3, 4))], -1)
+    dst.allocate()
+    with ThreadPoolExecutor(4) as pool:
+        for run in (
+            lambda: list(pool.map(kernel.run, partition(rng, kernel.window, 30))),
+            lambda: Scheduler(4).schedule(kernel),
+            lambda: Scheduler(4).schedule(kernel, Hints(-1)),
+        ):
+            kernel.reset()
+            assert np.all(dst.array == [np.finfo("f4").max, np.finfo("f4").min])
+            run()
+            np.testing.assert_array_equal(dst.array, want)
+    src.fill(0)
+    kernel.run()
+    np.testing.assert_array_equal(dst.array, want)
+
+
+def test_validate():
+    assert MinMaxKernel.validate(TensorInfo((2, 1, 4, 5)), TensorInfo((2, 2)))
+    assert "at least 3 axes" in MinMaxKernel.validate(TensorInfo((4, 5)), TensorInfo()).message
+    assert "dst has shape" in MinMaxKernel.validate(TensorInfo((3, 4, 5)), TensorInfo((3, 2))).message
+    with pytest.raises(ValueError, match="not configured"):
+        MinMaxKernel().reset()
+
+
+def test_observers_merge_and_pickle(rng):
+    batches = [noise(rng, (4, 3, 5), "float32") * gain for gain in (9, 1, 2)]
+    parts = [pickle.loads(pickle.dumps(px.MinMaxObserver(axis=1).update(batch))) for batch in batches]
+    merged = px.MinMaxObserver(1).merge(parts[0]).merge(parts[1]).merge(px.MinMaxObserver(1)).update(batches[2])
+    assert np.array_equal([merged.min, merged.max], px.min_max(np.array(batches), (0, 1, 3)))
+    scale, zero_point = merged.qparams("int8", symmetric=True)
+    assert np.abs(px.quantize(batches[0], scale, zero_point, "int8", axis=1)).max((0, 2)).tolist() == [127] * 3
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "want"),
+    [
+        ([-1, 1], {}, (2 / 255, 128)),
+        ([-1, 1], {"like": "torch"}, (2 / 255, 127)),
+        ([-1, 0.5], {"dtype": "int8", "symmetric": True}, (1 / 127, 0)),
+        ([-1, 0.5], {"dtype": "int8", "symmetric": True, "like": "torch"}, (1 / 127.5, 0)),
+        ([0], {"dtype": "int8"}, (1, 0)),
+        ([0], {"dtype": "int8", "like": "torch"}, (2**-23, -128)),
+    ],
+)
+def test_observers_choose_as_their_library_does(values, options, want):
+    assert px.MinMaxObserver().update(np.float32(values)).qparams(**options) == (np.float32(want[0]), want[1])
+
+
+def test_observers_refuse_what_would_spoil_them():
+    observer = px.MinMaxObserver(0).update(np.ones((2, 2)))
+    for spoil, message in [
+        (lambda: observer.update([[5, np.nan], [5, 5]]), "NaN"),
+        (lambda: observer.update(np.ones((3, 2))), "3 channels"),
+        (lambda: observer.merge(px.MinMaxObserver()), "axis None"),
+        (px.MinMaxObserver().qparams, "no values"),
+        (px.MinMaxObserver().update([np.inf]).qparams, "finite"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            spoil()
+    assert observer.max.tolist() == [1, 1]
+    assert px.MinMaxObserver(nan="skip").update([np.nan]).update([2, np.nan]).max == 2

@@ -1,0 +1,190 @@
+import numpy as np
+import pytest
+import reference
+from helpers import (
+    ACL_DTYPES,
+    acl_cases,
+    assert_matches_acl,
+    assert_same_bytes,
+    near_ties,
+    noise,
+    partition,
+    peak_memory,
+    pick,
+    scrambled,
+    side,
+)
+
+import pixlane as px
+from pixlane.kernels import QuantizationInfo, QuantizationKernel
+from pixlane.runtime import Scheduler, Tensor, TensorInfo
+
+CODES, FLOATS = ["uint8", "int8", "uint16", "int16"], ["float16", "float32", "float64"]
+
+
+@pytest.mark.parametrize("case", acl_cases("quantize"))
+def test_gives_acl_results(case):
+    dst, kernel = (
+        Tensor(np.zeros(case["src"].shape, ACL_DTYPES[case["dst_dtype"]]), None, case["dst_q"]),
+        QuantizationKernel(),
+    )
+    kernel.configure(Tensor(case["src"], None, case.get("src_q")), dst)
+    kernel.run(kernel.window)
+    assert_matches_acl(dst.array, case)
+
+
+@pytest.mark.parametrize("like", [None, "torch"])
+@pytest.mark.parametrize("dtype", CODES)
+def test_near_ties_fall_as_the_definition_says(rng, dtype, like):
+    hardest = np.float32([2, 1]) - np.float32([2**-23, 2**-24])  # significands of all ones
+    for scale in [*hardest, 0.1, 1e-30, 1e30, 1e-41, *np.exp(rng.uniform(-12, 5, 150))]:
+        src, zero_point = near_ties(rng, scale, reach=np.iinfo(dtype).max), int(noise(rng, (), dtype)) // 2
+        want = reference.quantize(src, scale, zero_point, dtype, like == "torch")
+        assert_same_bytes(px.quantize(src, scale, zero_point, dtype, like=like), want)
+
+
+@pytest.mark.parametrize("source", FLOATS)
+@pytest.mark.parametrize("dtype", CODES)
+def test_extremes_saturate_and_nan_is_the_zero_point(rng, source, dtype):
+    for special in [np.nan, np.inf, -np.inf, 6e4, -6e4, -0.0] + [1e10, -1e10, 3e38] * (source != "float16"):
+        for count in (1, 31, 67, 40000):
+            src, zero_point = noise(rng, count, source), int(noise(rng, (), dtype))
+            src[rng.integers(count)] = special
+            assert_same_bytes(
+                px.quantize(src, 0.01, zero_point, dtype), reference.quantize(src, 0.01, zero_point, dtype)
+            )
+
+
+def test_every_float16_converts_both_ways():
+    halves = np.arange(65536, dtype=np.uint16).view(np.float16)
+    for scale in (2.0**-24, 0.001, 2.0):
+        assert_same_bytes(px.quantize(halves, scale, 0, "int16"), reference.quantize(halves, scale, 0, "int16"))
+        with np.errstate(over="ignore"):
+            want = (np.float32(halves.view(np.int16)) * np.float32(scale * 1.5)).astype(np.float16)
+        assert_same_bytes(px.dequantize(halves.view(np.int16), scale * 1.5, 0, "float16"), want)
+
+
+@pytest.mark.parametrize("source", FLOATS)
+@pytest.mark.parametrize("dtype", CODES)
+def test_any_axis_and_any_strides(rng, source, dtype):
+    for _ in range(40):
+        shape = [side(rng, pick(rng, [4, 30, 30, 3000 // 10**rank + 2])) for rank in range(rng.integers(1, 5))]
+        shape, axis = rng.permutation(shape), pick(rng, [None, *range(-len(shape), len(shape))])
+        along = [n if axis is not None and index == axis % len(shape) else 1 for index, n in enumerate(shape)]
+        scale, zero_point = np.float32(rng.uniform(0.005, 0.05, along)), noise(rng, along, dtype)
+        src, change = noise(rng, shape, source), pick(rng, [scrambled, lambda _, array: array])
+        parameters, want = (scale.ravel(), zero_point.ravel()), reference.quantize(src, scale, zero_point, dtype)
+        assert_same_bytes(px.quantize(change(rng, src), *parameters, dtype, axis=axis, out=change(rng, 0 * want)), want)
+        back = (np.float32(want.astype(int) - zero_point) * scale).astype(source)
+        assert_same_bytes(px.dequantize(change(rng, want), *parameters, source, axis=axis), back)
+
+
+@pytest.mark.parametrize("source", CODES)
+@pytest.mark.parametrize("dtype", [*CODES, None])
+def test_requantize_is_dequantize_and_quantize(rng, source, dtype):
+    for out_scale in (0.03, 0.06, 0.023, 1e-9, 7.0):
+        src, before, after = (
+            noise(rng, (9, 777), source),
+            int(noise(rng, (), source)),
+            int(noise(rng, (), dtype or source)),
+        )
+        want = reference.quantize(
+            np.float32(src.astype(int) - before) * np.float32(0.03), out_scale, after, dtype or source
+        )
+        assert_same_bytes(px.requantize(src, (0.03, before), (out_scale, after), dtype), want)
+
+
+@pytest.mark.parametrize("source", FLOATS)
+@pytest.mark.parametrize("dtype", CODES)
+def test_dynamic_follows_onnx(rng, source, dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for shift in (0, 9, -9):
+        src = noise(rng, (side(rng), side(rng)), source) + shift
+        low, high = min(np.float32(src.min()), 0), max(np.float32(src.max()), 0)
+        src = np.append(src, np.nan).astype(source)
+        codes, scale, zero_point = px.quantize_dynamic(src, dtype)
+        assert (scale.dtype, zero_point.dtype) == (np.float32, dtype)
+        assert scale == np.float32(high - low) / np.float32(most - least)
+        assert zero_point == np.rint(np.clip(least - low / scale, least, most))
+        assert_same_bytes(codes, reference.quantize(src, scale, int(zero_point), dtype))
+
+
+def test_dynamic_at_the_ends_of_the_range():
+    for src in (np.zeros(5), np.empty((0, 3)), np.full(3, np.nan), np.float32([1e-45])):
+        codes, scale, zero_point = px.quantize_dynamic(src)
+        assert (codes.shape, codes.any(), scale, zero_point) == (src.shape, False, 1, 0)
+    assert px.quantize_dynamic(np.float32([-3e38, 3e38]))[0].tolist() == [0, 255]
+    with pytest.raises(ValueError, match="infinite"):
+        px.quantize_dynamic([1, np.inf])
+
+
+def test_small_examples():
+    assert px.quantize([0.5, 1.5, 2.7, -2.7], 1, dtype="int8").tolist() == [0, 2, 3, -3]
+    assert px.quantize(np.full(67, np.nan), 0.5, 10).tolist() == [10] * 67
+    assert px.quantize([[1.0, -2], [1, -2]], [0.5, 0.01], dtype="int8", axis=0).tolist() == [[2, -4], [100, -128]]
+    assert (px.quantize(1.55, 0.1), px.quantize(1.55, 0.1, like="torch")) == (15, 16)
+    assert px.quantize(np.empty((0, 3)), [1, 2, 3], axis=1).shape == (0, 3)
+
+
+def test_works_in_place(rng):
+    codes = noise(rng, 1001, "uint8")
+    want = px.requantize(codes, (0.1, 3), (0.2, 9))
+    assert_same_bytes(px.requantize(codes, (0.1, 3), (0.2, 9), out=codes), want)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"scale": bad}, "scale is .*; it must be finite and positive") for bad in (0, -1, np.nan, np.inf, 1e-60, 1e60)]
+    + [({"zero_point": bad}, "zero_point is .*; it must be an integer from 0 to 255") for bad in (-1, 256, 0.5, 2**63)]
+    + [
+        ({"scale": [1, 0, 1], "axis": 1}, r"scale\[1\] is 0"),
+        ({"scale": [1, 1, 1]}, "without axis"),
+        ({"scale": [1, 1], "axis": 1}, r"must have shape \(3,\)"),
+        ({"scale": "1"}, "scale has dtype"),
+        ({"scale": None}, "scale has dtype"),
+        ({"axis": 2}, "axis is 2"),
+        ({"dtype": "int32"}, "dtype is int32"),
+        ({"src": np.ones((2, 3), int)}, "src's dtype is int64"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(change, message):
+    good = {"src": np.ones((2, 3), np.float32), "scale": 0.5, "out": np.zeros((2, 3), np.uint8)}
+    with pytest.raises((ValueError, TypeError), match=message):
+        px.quantize(**good | change)
+    assert not good["out"].any()
+
+
+def test_any_partition_or_schedule_equals_one_run(rng):
+    src, scales = noise(rng, (5, 7, 90), "float32"), rng.uniform(0.01, 0.02, 7)
+    want, kernel = px.quantize(src, scales, 3, "int8", axis=1), QuantizationKernel()
+    dst, expected = Tensor(np.zeros_like(want), None, (scales, 3)), np.zeros_like(want)
+    kernel.configure(Tensor(src), dst, QuantizationInfo(axis=1))
+    for part in partition(rng, kernel.window, 5):
+        kernel.run(part)
+        expected[part.slices] = want[part.slices]
+        assert_same_bytes(dst.array, expected)
+    dst.array.fill(0)
+    Scheduler(3).schedule(kernel)
+    assert_same_bytes(dst.array, want)
+    assert kernel.name.endswith("_quantize")
+
+
+@pytest.mark.parametrize(
+    ("dst", "message"),
+    [
+        (TensorInfo(), "dst has no shape"),
+        (TensorInfo((3,), "uint8"), "dst has no quantization"),
+        (TensorInfo((4,), "uint8", None, (1, 0)), "dst has shape"),
+        (TensorInfo((3,), "uint8", None, (0, 0)), "finite and positive"),
+        (TensorInfo((3,), "float32", None, (1, 0)), "dst's dtype is float32"),
+    ],
+)
+def test_validate(dst, message):
+    assert message in QuantizationKernel.validate(TensorInfo((3,)), dst).message
+
+
+def test_needs_no_memory_that_grows_with_the_array(threads):
+    threads(1)
+    src, out = np.ones((1000, 1000, 3), np.float32)[::-1, ::2], np.empty((1000, 500, 3), np.uint8)
+    assert peak_memory(lambda: px.quantize(src, [1, 2, 3], axis=2, out=out)) < 100_000
+    assert peak_memory(lambda: px.quantize_dynamic(src, out=out)) < 100_000

@@ -1,0 +1,281 @@
+"""`resize` against its float64 definition, and its independence of everything but the values."""
+
+import numpy as np
+import pytest
+import reference
+from helpers import assert_same_bytes, noise, peak_memory, pick, scrambled, side
+
+import pixlane as px
+
+METHODS = ["nearest", "bilinear", "bicubic", "lanczos", "area"]
+DTYPES = ["uint8", "int8", "int16", "uint16", "float16", "float32", "float64"]
+
+
+def random_options(rng, method):
+    return {
+        "method": method,
+        "antialias": bool(rng.integers(2)),
+        "coordinates": pick(rng, ["half_pixel", "asymmetric", "align_corners"]),
+        "border": pick(rng, ["exclude", "replicate", "constant"]),
+        "border_value": pick(rng, [0, 7, 127]),
+    }
+
+
+def assert_right(src, size, layout=None, **options):
+    got, exact = (px.resize(src, size, layout=layout, **options), reference.resize(src, size, layout, **options))
+    assert (got.shape, got.dtype) == (exact.shape, src.dtype)
+    if src.dtype.kind == "f":
+        scale = max(float(np.abs(src).max()), options.get("border_value", 0) * (options.get("border") == "constant"))
+        error, bound = np.abs(got - exact), {2: 1e-3, 4: 1e-5, 8: 1e-12}[src.itemsize] * scale
+    else:
+        error, bound = np.abs(got - reference.rounded(exact, src.dtype)), 1
+    assert error.max() <= bound, (src.shape, size, options)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("method", METHODS)
+def test_is_right_on_any_shape(rng, method, dtype):
+    for _ in range(30):
+        src = noise(rng, (side(rng), side(rng), pick(rng, [1, 1, 2, 3, 3, 4, 7, 17, 35])), dtype)
+        assert_right(src, (side(rng), side(rng)), "HWC", **random_options(rng, method))
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_is_right_on_black_and_white_noise(rng, method):
+    for _ in range(30):
+        src = noise(rng, (side(rng), side(rng), 3), bool).astype(np.uint8) * 255
+        assert_right(src, (side(rng), side(rng)), **random_options(rng, method))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("ratio", [3.7, 12.3, 50, 131, 700])
+def test_is_right_on_strong_reductions(rng, ratio, method, dtype):
+    long, top = int(9 * ratio), 1 if dtype == "float32" else np.iinfo(dtype).max
+    for shape, size in [((long, 40), (9, 33)), ((40, long), (33, 9)), ((min(long, 1400),) * 2, (2, 2))]:
+        density = px.resize(rng.random(size), shape, method="nearest")  # plain noise would average to flat grey
+        assert_right(((rng.random(shape) < density) * top).astype(dtype), size, method=method)
+        assert_right(np.full(shape, top * 0.999).astype(dtype), size, method=method)
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("ratio", [0.7, 1.5, 2.9, 6.1, 12.3, 50, 131, 700])
+def test_is_right_on_the_pixels_that_rounded_weights_suit_least(method, ratio):
+    """Noise hides the weights' errors. These pixels are white wherever a weight comes out too large."""
+    n, m = int(7 * ratio), 7
+    weights = reference.axis_weights(n, m, method)[0][3]
+    for bits in range(11, 22):
+        rounded = np.diff(np.floor(weights.cumsum() * 2**bits + 0.5), prepend=0) / 2**bits
+        line = np.where(rounded > weights, 255, 0).astype(np.uint8)
+        for other, new in [(40, 39), (40, 3), (3, 40)]:
+            assert_right(np.tile(line, (other, 1)), (new, m), method=method)
+            assert_right(np.tile(line, (other, 1)).T, (m, new), method=method)
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("size", [(250, 190), (160, 120), (77, 101), (640, 500), (20, 31)])
+def test_has_no_bias_and_seldom_misrounds(rng, method, size):
+    src = rng.integers(40, 216, (320, 240, 3), np.uint8)
+    exact = reference.resize(src, size, method=method)
+    error = px.resize(src, size, method=method) - exact
+    assert abs(error.mean()) < 0.005 + 1.2 / np.sqrt(error.size)
+    assert np.mean(np.abs(error) > 0.5 + 1e-9) < 0.025
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "uint16"])
+@pytest.mark.parametrize(
+    ("method", "antialias", "factor"), [("bilinear", False, 2), ("area", True, 2), ("area", True, 4)]
+)
+def test_ties_go_to_even(rng, dtype, method, antialias, factor):
+    src = noise(rng, (40 * factor, 50 * factor, 3), dtype)
+    exact = src.reshape(40, factor, 50, factor, 3).mean((1, 3))
+    assert np.array_equal(px.resize(src, (40, 50), method=method, antialias=antialias), np.rint(exact))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "uint16"])
+@pytest.mark.parametrize("method", METHODS)
+def test_flat_stays_flat(rng, method, dtype):
+    limits = np.iinfo(dtype)
+    for value in [limits.min, limits.max, *noise(rng, 20, dtype)]:
+        options = random_options(rng, method) | {"border_value": int(value)}
+        src = np.full((side(rng, 400), side(rng, 400)), value, dtype)
+        assert np.all(px.resize(src, (side(rng), side(rng)), **options) == value)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("method", METHODS)
+def test_nan_and_infinity_reach_only_outputs_that_weigh_them(rng, method, dtype):
+    for _ in range(25):
+        size, options = (side(rng, 30), side(rng, 30)), random_options(rng, method)
+        shape = [pick(rng, [side(rng, 60), 3 * m, m, 2 * m - 1]) for m in size]
+        src, y, x = (noise(rng, (*shape, pick(rng, [1, 3, 9])), dtype), rng.integers(shape[0]), rng.integers(shape[1]))
+        src[y, x] = bad = pick(rng, [np.nan, np.inf])
+        geometry = [options[name] for name in ("method", "antialias", "coordinates", "border")]
+        down, across = (reference.axis_weights(n, m, *geometry)[0] for n, m in zip(shape, size, strict=True))
+        weight = np.outer(down[:, y], across[:, x])
+        got = px.resize(src, size, layout="HWC", **options)
+        assert np.isfinite(got[weight == 0]).all()
+        reached = np.abs(weight) > 1e-9
+        np.testing.assert_array_equal(got[reached][:, 0], np.sign(weight[reached]) * bad)
+
+
+def test_a_nan_border_reaches_only_the_edges():
+    got = px.resize(np.ones((4, 4), np.float32), (8, 8), border="constant", border_value=np.nan)
+    assert np.isnan(got[0]).all() and np.isnan(got[:, -1]).all() and np.all(got[1:-1, 1:-1] == 1)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("method", METHODS)
+def test_bytes_do_not_depend_on_strides_layout_or_channels(rng, method, dtype):
+    for _ in range(12):
+        src = noise(rng, (2, side(rng, 90), side(rng, 90), pick(rng, [1, 3, 4, 9, 33])), dtype)
+        size, options = (side(rng, 90), side(rng, 90)), random_options(rng, method)
+        want = px.resize(src, size, layout="NHWC", **options)
+        out = scrambled(rng, np.zeros_like(want))
+        assert px.resize(scrambled(rng, src), size, layout="NHWC", out=out, **options) is out
+        assert_same_bytes(out, want)
+        planes = px.resize(src.transpose(0, 3, 1, 2).copy(), size, layout="NCHW", **options)
+        assert_same_bytes(planes.transpose(0, 2, 3, 1), want)
+        assert_same_bytes(px.resize(src[1, ..., 0], size, **options), want[1, ..., 0])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("method", METHODS)
+def test_bytes_do_not_depend_on_threads(rng, threads, method, dtype):
+    for shape, size in [((700, 900, 3), (311, 407)), ((300, 310, 3), (777, 801))]:
+        src, results = noise(rng, shape, dtype), []
+        for count in (1, 2, 7):
+            threads(count)
+            results.append(px.resize(src, size, method=method).tobytes())
+        assert len(set(results)) == 1
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int32", "uint64", "complex64", "complex128", "longdouble"])
+def test_nearest_takes_any_number(rng, dtype):
+    src = noise(rng, (13, 50, 2), dtype)
+    rows, columns = (2 * np.arange(20) + 1) * 13 // 40, (2 * np.arange(31) + 1) * 50 // 62
+    assert np.array_equal(px.resize(src, (20, 31), method="nearest"), src[rows][:, columns])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16"])
+@pytest.mark.parametrize("method", METHODS)
+def test_requantizes(rng, method, dtype):
+    for out_scale in [0.07, 0.31, 1e-4, 1e-12, 40.0]:
+        src, size, options = (
+            noise(rng, (side(rng), side(rng), 3), dtype),
+            (side(rng), side(rng)),
+            random_options(rng, method),
+        )
+        got = px.resize(src, size, quantization=(0.1, 9), out_quantization=(out_scale, 21), **options)
+        real = (reference.resize(src, size, **options) - 9) * np.float32(0.1)
+        clear = np.abs(real) > 1e-9  # at a huge gain, the reference's own rounding decides the sign of 0
+        assert np.abs(got - reference.rounded(real / np.float32(out_scale) + 21, dtype))[clear].max(initial=0) <= 1
+
+
+@pytest.mark.parametrize(
+    ("src", "size", "options", "want"),
+    [
+        (np.arange(7), 3, {"method": "nearest"}, [1, 3, 5]),
+        (np.arange(4), 6, {"method": "nearest"}, [0, 1, 1, 2, 3, 3]),
+        (np.arange(4), 6, {"method": "nearest", "like": "pillow"}, [0, 1, 1, 2, 2, 3]),
+        (np.uint8([0, 10, 20, 30, 100]), 2, {"method": "area"}, [8, 56]),
+        (np.float32([0, 0, 0, 240, 0, 0, 0, 0]), 2, {}, [42.857, 25.714]),
+        (np.int8([-100, 100]), 4, {}, [-100, -50, 50, 100]),
+    ],
+)
+def test_small_examples(src, size, options, want):
+    np.testing.assert_allclose(px.resize(src[None], (1, size), **options)[0], want, atol=1e-3)
+
+
+def test_no_channel_is_alpha_and_any_count_will_do():
+    assert px.resize(np.tile(np.uint8([200, 100, 50, 0]), (2, 2, 1)), (1, 1)).tolist() == [[[200, 100, 50, 0]]]
+    deep = (np.int16([0, 30, 60])[:, None] + np.arange(600, dtype=np.int16))[None]
+    assert np.array_equal(
+        px.resize(deep, (1, 2), method="area", layout="HWC")[0], np.add.outer([10, 50], np.arange(600))
+    )
+
+
+def test_takes_anything_array_like(rng):
+    src = noise(rng, (9, 40), "int16")
+    want, frozen = px.resize(src, (5, 21)), src.copy()
+    frozen.flags.writeable = False
+
+    class OnlyDLPack:
+        __dlpack__, __dlpack_device__ = staticmethod(src.__dlpack__), staticmethod(src.__dlpack_device__)
+
+    for given in (frozen, src.astype(">i2"), memoryview(src), np.ma.array(src), OnlyDLPack()):
+        assert_same_bytes(px.resize(given, (5, 21)), want)
+    for size in ([5, 21], np.array([5, 21]), (np.int8(5), np.uint64(21))):
+        assert_same_bytes(px.resize(src, size), want)
+
+
+def test_out_may_overlap_the_source(rng):
+    src = noise(rng, (60, 70), "uint8")
+    want = px.resize(src[:30, :35], (60, 70))
+    assert_same_bytes(px.resize(src[:30, :35], (60, 70), out=src), want)
+
+
+@pytest.mark.parametrize(("shape", "layout"), [((0, 4, 5, 3), "NHWC"), ((4, 5, 0), "HWC"), ((2, 0, 4, 5), "NCHW")])
+def test_no_images_give_no_images(shape, layout):
+    got = px.resize(np.zeros(shape, np.uint8), (8, 8), layout=layout)
+    assert got.shape == tuple(8 if axis in "HW" else n for axis, n in zip(layout, shape, strict=True))
+
+
+class OnGpu:
+    device = "cuda:0"
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"size": (0, 4)}, ValueError, "size's height is 0"),
+        ({"size": (4, -1)}, ValueError, "size's width is -1"),
+        ({"size": (4, 2**24 + 1)}, ValueError, "from 1 to 16777216"),
+        ({"size": (4.0, 4)}, TypeError, "size's height is 4.0"),
+        ({"size": 4}, TypeError, "size is 4; it must be a pair"),
+        ({"method": "cubic"}, ValueError, "method is 'cubic'; it must be one of 'nearest'"),
+        ({"method": {}}, ValueError, "method is {}"),
+        ({"coordinates": "centre"}, ValueError, "coordinates is 'centre'"),
+        ({"border": "undefined"}, ValueError, "border is 'undefined'"),
+        ({"border": "constant", "border_value": 256}, ValueError, "border_value is 256"),
+        ({"antialias": "no"}, TypeError, "antialias is 'no'"),
+        ({"like": "skimage"}, ValueError, "like is 'skimage'"),
+        ({"like": "acl", "method": "bicubic"}, ValueError, "with like='acl'"),
+        ({"like": "torch"}, ValueError, "antialias is None with like='torch'"),
+        ({"layout": "NHWC"}, ValueError, "needs 4 axes"),
+        ({"layout": "hwc"}, ValueError, "layout is 'hwc'"),
+        ({"src": np.zeros((3, 224, 224), np.uint8)}, ValueError, "pass layout"),
+        ({"src": np.zeros((1, 8, 8, 3), np.uint8)}, ValueError, "pass layout"),
+        ({"src": np.zeros((0, 8, 3), np.uint8)}, ValueError, "height and width must be from 1"),
+        ({"src": np.zeros((8, 8, 3), np.int32)}, TypeError, "src has dtype int32"),
+        ({"src": np.zeros((8, 8, 3), object), "method": "nearest"}, TypeError, "src has dtype object"),
+        ({"src": OnGpu()}, TypeError, "src is on cuda:0"),
+        ({"quantization": (0, 0)}, ValueError, "quantization's scale is 0"),
+        ({"quantization": (1, 256)}, ValueError, "zero_point is 256"),
+        ({"out_quantization": (1, 0)}, ValueError, "quantization is None"),
+        ({"out": np.zeros((4, 5, 3), np.uint8)}, ValueError, r"out has shape \(4, 5, 3\)"),
+        ({"out": np.zeros((4, 4, 3), np.int8)}, TypeError, "out has dtype int8"),
+        ({"out": np.broadcast_to(np.uint8(0), (4, 4, 3))}, ValueError, "out is read-only"),
+        ({"out": np.lib.stride_tricks.as_strided(np.zeros(99, np.uint8), (4, 4, 3), (1, 1, 1))}, ValueError, "overlap"),
+        ({"out": [[0]]}, TypeError, "out is a list"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(change, error, message):
+    good = {"src": np.ones((8, 8, 3), np.uint8), "size": (4, 4), "out": np.zeros((4, 4, 3), np.uint8)}
+    for _ in range(2):  # a cached plan for nearly the same call must not let it through
+        px.resize(**good)
+    good["out"].fill(0)
+    with pytest.raises(error, match=message):
+        px.resize(**good | change)
+    assert not np.any((good | change)["out"])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("shape", "size"), [((6000, 500, 3), (2000, 400)), ((2000, 400, 3), (6000, 500))])
+def test_scratch_is_a_few_rows(threads, method, shape, size):
+    threads(1)
+    src, out = np.zeros(shape, np.uint8)[:, ::-1], np.empty((*size, 3), np.uint8)
+    assert peak_memory(lambda: px.resize(src, size, method=method, out=out)) < 160 * 500 * 3 * 2
