@@ -205,6 +205,6 @@ def pad(
 def fill_border(
     buffer: np.ndarray, width: Width, *, mode: str = "constant", value: Any = 0, layout: str | None = None
 ) -> np.ndarray:
-    """Rewrite the outermost `width` elements of `buffer` from what lies inside them, as `pad` would. Returns `buffer`."""
+    """Rewrite the outermost `width` elements of `buffer` from those inside, as `pad` would. Returns `buffer`."""
     check_writable("buffer", buffer)
     return call(plan_fill_border, (width, mode, value if type(value) is int else value_key(value), layout), (buffer,))

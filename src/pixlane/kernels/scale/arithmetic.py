@@ -11,12 +11,12 @@ from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of
-from .axes import PILLOWS, OpenCvPair
+from .axes import OPENCV_BITS, PILLOWS, OpenCvPair
 from .fixed import DOUBLED, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding, Profile, encoded, profile_of
 from .info import Recipe
 from .weights import Sampling
 
-PILLOW_BITS, OPENCV_BITS = 22, 11
+PILLOW_BITS = 22
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 # Any error below 1 before the last rounding keeps the result within 1 of the exactly rounded one.
 ERROR_BUDGET = 0.9

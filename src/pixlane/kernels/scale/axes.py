@@ -8,6 +8,7 @@ import numpy as np
 from .weights import CUBIC, LANCZOS, REPLICATE, TRIANGLE, Filtered, Sampling, Table, table_from_taps
 
 PILLOWS = ("pillow", "pillow12")
+OPENCV_BITS = 11  # of its weights for uint8
 
 
 def mapping(n: int, m: int, coordinates: str) -> tuple[int, int, int]:
@@ -85,6 +86,7 @@ class OpenCvPair(NamedTuple):
     n: int
     m: int
     is_area: bool
+    is_uint8: bool
 
     def _taps(self) -> tuple[np.ndarray, np.ndarray]:
         """The left input, which may be -1, and the two weights."""
@@ -97,7 +99,7 @@ class OpenCvPair(NamedTuple):
             fraction = centre - (left := np.floor(centre))
         weights = np.empty((self.m, 2))
         weights[:, 0], weights[:, 1] = 1 - fraction, fraction
-        return left.astype(np.int32), weights
+        return left.astype(np.int32), np.rint(weights * 2**OPENCV_BITS) / 2**OPENCV_BITS if self.is_uint8 else weights
 
     def table(self) -> Table:
         left, weights = self._taps()
@@ -109,14 +111,14 @@ class OpenCvPair(NamedTuple):
         return Table(*self._taps(), np.zeros(self.m))
 
 
-def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, grows: bool) -> Sampling:
+def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, grows: bool, is_uint8: bool) -> Sampling:
     """`grows` says whether either axis of the image does."""
     if like == "acl":
         return Box(n, m, _acl_box, border, coordinates)
     if like == "torch" or like in PILLOWS:
         return Box(n, m, _torch_box if like == "torch" else _pillow_box)
     if like == "opencv" and grows:
-        return OpenCvPair(n, m, is_area=True)
+        return OpenCvPair(n, m, True, is_uint8)
     # The overlap of two cells falls off linearly with their distance, and is at most the smaller cell.
     return Filtered(n, m, REPLICATE, TRIANGLE, 1, 2 * min(n, m) / (n + m), *mapping(n, m, "half_pixel"), n + m)
 

@@ -143,12 +143,11 @@ def _down(span: Span, arithmetic: Arithmetic | None, is_held: bool) -> Down:
             isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down" and axis.sampling.unmerged_table()
         )
         (table, inputs), rows = (unmerged or axis.table).part(start, stop), _NO_ROWS
-        if is_held:
+        first_row = inputs.start
+        if is_held:  # the rows are counted from the top of the image, which a stage that decodes must know
             table, rows = table.without_gaps()
-        if unmerged:
-            rows = rows.clip(-inputs.start, axis.n - 1 - inputs.start)
-        taps, first_row = Block(taps_for(table, how)), inputs.start
-        vertical = Vertical(blend(how.form).address, taps, table.first, table.taps, rows)
+            rows, first_row = (rows + inputs.start).clip(0, axis.n - 1) if unmerged else rows + inputs.start, 0
+        vertical = Vertical(blend(how.form).address, Block(taps_for(table, how)), table.first, table.taps, rows)
     block = Block(vertical)
     return Down(block, vertical, first_row - origin, _size(block, axis))
 

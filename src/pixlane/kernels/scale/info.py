@@ -59,10 +59,10 @@ class Recipe:
         if not shrinks and not grows:
             return Nearest(n, m)
         if method == "area":
-            return area_axis(n, m, coordinates, self.border, like, grows)
+            return area_axis(n, m, coordinates, self.border, like, grows, self.dtype == np.uint8)
         options = method, self.antialias, coordinates, self.border, like
         if self.dtype == np.uint8 and options == ("bilinear", False, "half_pixel", REPLICATE, "opencv"):
-            return OpenCvPair(n, m, is_area=False)
+            return OpenCvPair(n, m, is_area=False, is_uint8=True)
         return filter_axis(n, m, *options, single=self.dtype.char in "ef")
 
 

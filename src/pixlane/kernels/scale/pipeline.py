@@ -40,7 +40,7 @@ class Vertical(NamedTuple):
 
 
 class Route(NamedTuple):
-    """The stages of a pipe. Its scratch holds the stages' own, two spare buffers, and the held rows."""
+    """The stages of a pipe. Its scratch holds the stages' own, the spare buffers, and the held rows."""
 
     stages: Address
     before: int
@@ -101,7 +101,7 @@ class _Frame(NamedTuple):
 def run_stages(
     frame: _Frame, begin: int, end: int, src: int, pitch: int, rows: Any, count: int, dst: int, dst_pitch: int
 ) -> None:
-    """Stages write to the two spare buffers in turn. The vertical pass has written to the first."""
+    """Stages write to spare buffers 1 and 2 in turn. Buffer 0 is the vertical pass's."""
     route, turn = frame.route, 1
     for index in range(begin, end):
         stage, is_last = read(Stage, route.stages, index), index == end - 1
@@ -110,7 +110,7 @@ def run_stages(
         for done in range(0, count, stage.block):
             some, place = min(stage.block, count - done), target + done * step
             call(stage.function, stage.args, frame.operands, src, pitch, rows + done, some, place, step, frame.scratch)
-        src, pitch, rows, turn = target, step, frame.consecutive, 1 - turn
+        src, pitch, rows, turn = target, step, frame.consecutive, 3 - turn
 
 
 @inline
@@ -222,7 +222,7 @@ def plan_route(before: Sequence[Stage], line: tuple[int, int, int], after: Seque
         refill, held_pitch = before[-1].block, row_pitch(max(before[-1].writes, reads))
     spare, spare_pitch = aligned(own), row_pitch(spare_size)
     spare_bytes = spare_pitch * max(block, refill * (len(before) > 1))
-    held = spare + spare_bytes * (2 if len(before) > 1 or len(after) > 1 else 1)
+    held = spare + spare_bytes * min(max(len(before), len(after)), 3)
     chain = Block(*before, *after), len(before), len(after)
     return Route(*chain, width, block or MAX_BLOCK, refill, spare, spare_bytes, spare_pitch, held, held_pitch)
 

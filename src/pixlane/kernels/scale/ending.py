@@ -1,0 +1,168 @@
+"""The last stage of Preprocess: rows of 8-bit pixels to normalized values, in the model's order and layout."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...runtime.plan import remembered
+from ...simd.isa import convert, look_up, multiply_add
+from ...simd.kinds import F32, I32, I64, Kind, kind_of
+from ...simd.language import native, op
+from ...simd.loops import overlapping
+from ...simd.ops import at, load_constant, prefetch
+from ...simd.records import Block, Bytes, Float32s, Int64s, read
+from ...simd.target import TARGET, VECTOR
+from ...simd.values import joined
+from ..quantization.convert import as_codes
+from ..rows.lookup import PART, WINDOW, WINDOWS
+from ..rows.stage import Stage
+
+LEVELS = np.arange(256, dtype=np.float32)[:, None]
+_TERMS = 3  # vectors of constants for each vector of outputs
+_HIGH_255TH = float(np.float32(1 / 255))
+STORE_AHEAD = 1024  # bytes
+
+
+class Normalization(NamedTuple):
+    """For each output channel: the source channel, and the mean and std. All are float32 values."""
+
+    order: tuple[int, ...]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    dtype: np.dtype[Any]
+    quantization: tuple[float, int] | None
+    is_exact: bool  # floats must have the very bits of the formula in float32
+
+    def table(self) -> np.ndarray:
+        """The definition, as [pixel value, channel]."""
+        with np.errstate(over="ignore"):
+            values = (LEVELS / np.float32(255) - np.float32(self.mean)) / np.float32(self.std)
+            if self.quantization:
+                scale, zero_point = self.quantization
+                values = (np.rint(values / np.float32(scale)) + zero_point).clip(*_limits(self.dtype))
+            return values.astype(self.dtype)
+
+
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def _quick_terms(how: Normalization) -> np.ndarray | None:
+    """pixel * high + (pixel * low + offset), if that is as good as the definition. Codes must all be equal."""
+    scale, zero_point = how.quantization or (1, 0)
+    gain, offset = 1 / (255 * np.array(how.std) * scale), zero_point - np.divide(how.mean, how.std) / scale
+    if max(np.abs(gain).max() * 255, np.abs(offset).max()) > 2**20:
+        return None
+    terms = np.array([gain, gain - np.float32(gain), offset], np.float32)
+    values = (LEVELS * np.float64(terms[0]) + np.float32(LEVELS * np.float64(terms[1]) + terms[2])).astype(np.float32)
+    if how.quantization:  # a margin, so that it does not matter whether the CPU fuses
+        codes = [np.rint(values + np.abs(values) * sign * 2**-20).clip(*_limits(how.dtype)) for sign in (-1, 1)]
+        return terms if np.all(np.equal(codes, how.table())) else None
+    with np.errstate(over="ignore"):
+        return (
+            terms
+            if not how.is_exact or (TARGET.has_fma and np.array_equal(values.astype(how.dtype), how.table()))
+            else None
+        )
+
+
+class _Ending(NamedTuple):
+    """A step takes as many pixels as fill a vector of the result, and makes one such vector for each channel."""
+
+    starts: Int64s  # these two are the lookups that widen the step's pixels to int32
+    patterns: Bytes
+    terms: Float32s  # [vector, term, lane]
+    pixels: int
+    pixel_bytes: int
+    dst_pixel_bytes: int
+    dst_vector_bytes: int  # from a step's vector to its next
+    scale: float
+    zero_point: int
+
+
+def _divided(values: Any, divisor: Any, reciprocal: Any) -> Any:
+    """With a correctly rounded reciprocal, one fused correction gives the correctly rounded quotient."""
+    quotient = values * reciprocal
+    exact = multiply_add(multiply_add(quotient, -divisor, values), reciprocal, quotient)
+    return exact if TARGET.has_fma else values / divisor
+
+
+@op
+def finish_step(plan: _Ending, kind: Kind, channels: int, is_quick: bool, src: Any, dst: Any) -> None:
+    lookups, lanes = 4 // kind.size, VECTOR // kind.size
+    for vector in range(channels):
+        slots = range(vector * lookups, (vector + 1) * lookups)
+        picked = joined([look_up(src, plan.starts + slot * WINDOWS, plan.patterns + slot * VECTOR) for slot in slots])
+        pixels = picked.view(I32).to(F32)
+        a, b, c = (load_constant(plan.terms + (vector * _TERMS + term) * lanes, lanes) for term in range(_TERMS))
+        if is_quick:
+            values = multiply_add(pixels, a, multiply_add(pixels, b, c))
+            result = convert(values, kind)
+        else:
+            fractions = (
+                multiply_add(pixels, _HIGH_255TH, pixels * (1 / 255 - _HIGH_255TH)) if TARGET.has_fma else pixels / 255
+            )
+            values = _divided(fractions - a, b, c)
+            result = convert(values, kind) if kind.is_float else as_codes(values / plan.scale, plan.zero_point, kind)
+        target = at(dst + vector * plan.dst_vector_bytes, kind)
+        target.store(result)
+        prefetch(target.address + STORE_AHEAD)
+
+
+@native
+def ending(kind: Kind, channels: int, is_quick: bool) -> Callable[..., None]:
+    lanes = VECTOR // kind.size
+
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        plan = read(_Ending, args)
+        for row in range(count):
+            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
+            for x in overlapping(plan.pixels, lanes):
+                finish_step(
+                    plan, kind, channels, is_quick, source + x * plan.pixel_bytes, target + x * plan.dst_pixel_bytes
+                )
+
+    return stage
+
+
+def least_pixels(dtype: np.dtype[Any]) -> int:
+    return VECTOR // dtype.itemsize
+
+
+class _Tables(NamedTuple):
+    starts: np.ndarray
+    patterns: np.ndarray
+    terms: np.ndarray
+    is_quick: bool
+    nbytes: int = 4096
+
+
+@remembered
+def _step_tables(how: Normalization, source_channels: int, is_planar: bool) -> _Tables:
+    lanes, channels, quick = least_pixels(how.dtype), len(how.order), _quick_terms(how)
+    elements = np.arange(channels * lanes)
+    channel, pixel = np.divmod(elements, lanes) if is_planar else np.divmod(elements, channels)[::-1]
+    offsets = (pixel * source_channels + np.take(how.order, channel)).reshape(-1, PART // 4)
+    starts = offsets.min(1) // source_channels * source_channels
+    patterns = (offsets - starts[:, None] | 0x80808000).astype("<u4")  # the other three bytes are zero
+    std = np.float32(how.std)
+    terms = np.array([how.mean, std, 1 / std], np.float32) if quick is None else quick
+    spread = np.ascontiguousarray(terms[:, channel].reshape(_TERMS, channels, lanes).transpose(1, 0, 2))
+    return _Tables(starts, patterns, spread, quick is not None)
+
+
+def ending_stage(how: Normalization, pixels: int, source_channels: int, plane_stride: int | None) -> Stage:
+    """It writes planes that lie `plane_stride` apart, or interleaved pixels if that is None."""
+    starts, patterns, terms, is_quick, _ = _step_tables(how, source_channels, plane_stride is not None)
+    channels, pixels = len(how.order), max(pixels, least_pixels(how.dtype))
+    pixel_bytes, vector_bytes = (
+        (how.dtype.itemsize * channels, VECTOR) if plane_stride is None else (how.dtype.itemsize, plane_stride)
+    )
+    plan = _Ending(
+        starts, patterns, terms, pixels, source_channels, pixel_bytes, vector_bytes, *how.quantization or (1, 0)
+    )
+    function = ending(kind_of(how.dtype), channels, is_quick)
+    return Stage(function.address, Block(plan), pixels * source_channels + WINDOW, pixels * pixel_bytes)

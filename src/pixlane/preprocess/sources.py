@@ -1,0 +1,115 @@
+"""What Preprocess takes as an image, brought to one form: the name of a pixel format, and its planes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..files import is_picture, read_pixels
+from ..kernels.scale.yuv import LANES
+from ..runtime.checks import as_array, as_layout
+
+YUV_SOURCES = ("nv12", "nv21", "i420")
+SOURCES = ("rgb", "bgr", "gray", *YUV_SOURCES)
+
+Image = tuple[str, tuple[np.ndarray, ...]]
+
+
+def as_images(images: Any, source: str) -> list[Image]:
+    """One image, a list of them, or an (N, H, W, C) array. For YUV, a tuple is the planes of one frame."""
+    if not isinstance(images, list) and (source in YUV_SOURCES or not isinstance(images, tuple)):
+        is_stack = getattr(images, "ndim", 0) == 4
+        return [as_image("images", image, source) for image in (as_array("images", images) if is_stack else [images])]
+    return [as_image(f"images[{index}]", image, source) for index, image in enumerate(images)]
+
+
+def as_image(name: str, image: Any, source: str) -> Image:
+    if is_picture(image):  # these know their own colours
+        return "gray" if source == "gray" else "rgb", (read_pixels(image, "gray" if source == "gray" else "rgb"),)
+    if source in YUV_SOURCES:
+        planes = (
+            [_as_bytes(name, plane) for plane in image]
+            if isinstance(image, tuple)
+            else _split(name, _as_bytes(name, image), source)
+        )
+        return source, _checked_planes(name, planes, source)
+    pixels = _as_bytes(name, image)
+    if source == "gray" and pixels.shape[2:] == (1,):
+        pixels = pixels[..., 0]
+    if pixels.ndim < 2 or pixels.shape[2:] != (() if source == "gray" else (3,)):
+        wanted = "(H, W)" if source == "gray" else "(H, W, 3); a grey one needs source='gray'"
+        raise ValueError(f"{name} has shape {pixels.shape}; for source={source!r} it must be {wanted}")
+    as_layout(None, pixels.shape, name)
+    return source, (pixels,)
+
+
+def _as_bytes(name: str, given: Any) -> np.ndarray:
+    array = as_array(name, given)
+    if array.dtype != np.uint8:
+        raise TypeError(f"{name} has dtype {array.dtype}; it must be uint8, a Pillow image or a path")
+    return array
+
+
+def _split(name: str, frame: np.ndarray, source: str) -> list[np.ndarray]:
+    if frame.ndim != 2 or frame.shape[0] % 3 or frame.shape[1] % 2:
+        raise ValueError(
+            f"{name} has shape {frame.shape}; as one array, {source} must be (H * 3 / 2, W) with H and W even. "
+            "Other frames come as a tuple of planes"
+        )
+    height, width = frame.shape[0] // 3 * 2, frame.shape[1]
+    return [
+        frame[:height],
+        *(frame[height:].reshape(2, height // 2, width // 2) if source == "i420" else [frame[height:]]),
+    ]
+
+
+def _checked_planes(name: str, planes: list[np.ndarray], source: str) -> tuple[np.ndarray, ...]:
+    """Luma, and chroma as (h, w) twice or as (h, w, 2)."""
+    if planes and planes[0].ndim == 2:
+        as_layout(None, planes[0].shape, name)
+        height, width = (-(-side // 2) for side in planes[0].shape)
+        shapes = [plane.shape for plane in planes[1:]]
+        if source == "i420" and shapes == [(height, width)] * 2:
+            return tuple(planes)
+        if source != "i420" and shapes in ([(height, width, 2)], [(height, 2 * width)]):
+            return planes[0], planes[1].reshape(height, width, 2)
+    chroma = "U and V, each (h, w)" if source == "i420" else "chroma, (h, w, 2) or (h, 2 * w)"
+    raise ValueError(
+        f"{name} has planes of shapes {[plane.shape for plane in planes]}; {source} needs Y, (H, W), "
+        f"and {chroma}, where h and w are H / 2 and W / 2 rounded up"
+    )
+
+
+def decodable(planes: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    """YUV planes that can be converted in place: dense rows of an even number of pixels, at least a vector."""
+    width = planes[0].shape[1]
+    if width % 2 == 0 and width >= LANES and all(plane[0].flags.c_contiguous for plane in planes):
+        return planes
+    wide = max(width + width % 2, LANES)
+    copies = [
+        np.zeros((len(plane), wide // 2 if index else wide, *plane.shape[2:]), np.uint8)
+        for index, plane in enumerate(planes)
+    ]
+    for copy, plane in zip(copies, planes, strict=True):
+        copy[:, : plane.shape[1]] = plane
+    return tuple(copy[:, : plane.shape[1]] for copy, plane in zip(copies, planes, strict=True))
+
+
+def cropped(image: Image, boxes: Any) -> list[Image]:
+    """The pixels of each (x1, y1, x2, y2) box, rounded to whole pixels and clipped to the image."""
+    (source, planes), given = image, as_array("boxes", boxes)
+    given = given.reshape(0, 4) if given.shape == (0,) else given
+    if given.ndim != 2 or given.shape[1] != 4 or given.dtype.kind not in "iuf":
+        raise ValueError(f"boxes is {given.dtype} {given.shape}; it must be real numbers of shape (N, 4)")
+    (height, width), crops = planes[0].shape[:2], []
+    corners = np.rint(np.nan_to_num(given.astype(np.float64))).clip(0, (width, height, width, height)).astype(int)
+    is_bad = ~np.isfinite(given).all(1) | (corners[:, 2:] <= corners[:, :2]).any(1)
+    for row in np.flatnonzero(is_bad):
+        raise ValueError(
+            f"boxes row {row} is {given[row].tolist()}; it must be finite and cover a pixel of {height}x{width}"
+        )
+    for left, top, right, bottom in corners.tolist():
+        if source in YUV_SOURCES:  # a crop must start where a chroma sample does
+            left, top = left & -2, top & -2
+        chroma = (plane[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2] for plane in planes[1:])
+        crops.append((source, (planes[0][top:bottom, left:right], *chroma)))
+    return crops
