@@ -84,7 +84,8 @@ def assert_same_bytes(got, want):
 
 def start_python(code, **environment):
     """A new interpreter that can import the tests' helpers."""
-    paths = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+    here = Path(__file__).parent
+    paths = os.pathsep.join(filter(None, [str(here), str(here / "safety"), os.environ.get("PYTHONPATH")]))
     settings = {**os.environ, "PYTHONPATH": paths, **{name: str(value) for name, value in environment.items()}}
     command = [sys.executable, "-c", textwrap.dedent(code)]
     return subprocess.Popen(command, env=settings, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE)

@@ -80,7 +80,7 @@ def _as_seen(image: Any, mode: str, exif: bool, background: np.ndarray | None, w
         from PIL import ImageCms
 
         profile = io.BytesIO(image.info["icc_profile"])
-        image = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB")  # type: ignore[arg-type]
+        image = ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB")
     if image.has_transparency_data:
         image = image.convert("LA" if image.mode == "La" else "RGBA").convert("RGBA")
         if background is not None:

@@ -78,7 +78,7 @@ class MinMaxObserver:
 
 def _as_onnxruntime(low: Any, high: Any, least: int, most: int, symmetric: bool) -> tuple[Any, Any]:
     least = -most if symmetric and least < 0 else least
-    scale = (np.float64(high) - np.float64(low)) / (most - least)
+    scale: Any = (np.float64(high) - np.float64(low)) / (most - least)
     is_zero = scale < np.finfo(np.float32).tiny
     scale = np.where(is_zero, 1, scale)
     return scale, np.where(is_zero, 0, round((least + most) / 2) if symmetric else np.rint(least - low / scale))

@@ -70,7 +70,8 @@ def _pipe(
 
 
 def _row_of(plane: Any) -> Row:
-    return Row(plane.shape[1], *(plane.shape[2:] or (1,)), 1, plane.strides[1], *(plane.strides[2:] or (0,)))
+    channels, channel_stride = (plane.shape[2], plane.strides[2]) if len(plane.shape) == 3 else (1, 0)
+    return Row(plane.shape[1], channels, 1, plane.strides[1], channel_stride)
 
 
 def _pipes(

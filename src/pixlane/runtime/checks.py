@@ -26,7 +26,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
         try:
             only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
             value = np.from_dlpack(value) if only_dlpack else np.asarray(value)
-        except (RuntimeError, BufferError) as error:
+        except (RuntimeError, BufferError, ValueError, TypeError) as error:
             raise TypeError(f"{name} cannot be read as a NumPy array: {error}") from error
     array: np.ndarray = value
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
@@ -101,7 +101,7 @@ def as_positive(name: str, value: Any) -> float:
 
 def as_stored(name: str, value: Any, dtype: np.dtype[Any]) -> np.ndarray:
     """Values as an array of this dtype holds them. Only floats may be rounded, and none may overflow."""
-    given = np.asarray(value)
+    given = as_array(name, value)
     if dtype.kind not in "biufc" and given.dtype.kind in "iu" and not given.any():
         return np.zeros(given.shape, dtype)
     if dtype.kind in "biufc" and given.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):

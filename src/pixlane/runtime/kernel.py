@@ -133,7 +133,6 @@ class Kernel(ABC):
         self, pack: TensorPack | None, window: Window | None = None, thread_info: ThreadInfo | None = None
     ) -> None:
         """As `run`, on the pack's tensors. Their shapes, dtypes, layouts and quantizations must match."""
-        window = self.window if window is None else window
         for plan, arrays in self.launches(pack, [window]):
             dispatch.launch(plan, arrays, 1)
 
@@ -143,14 +142,19 @@ class Kernel(ABC):
         """As `run`. The locator, which places the thread in a grid of threads, changes nothing."""
         self.run(window, thread_info)
 
-    def launches(self, pack: TensorPack | None, windows: Sequence[Window]) -> list[tuple[Plan, tuple[Any, ...]]]:
+    def checked_window(self, window: Window | None) -> Window:
+        """The window, which must be part of the kernel's. None is all of it."""
+        _, window = self.plan, self.window if window is None else window
+        if not isinstance(window, Window):
+            raise TypeError(f"window is a {type(window).__name__}; it must be a Window")
+        if not window.is_subwindow_of(self.window):
+            raise ValueError(f"window is {window}; it must lie inside the kernel's, {self.window}")
+        return window
+
+    def launches(self, pack: TensorPack | None, windows: Sequence[Window | None]) -> list[tuple[Plan, tuple[Any, ...]]]:
         """The plan and the arrays for each window that is not empty."""
         arrays, found = self._arrays(pack), []
-        for window in windows:
-            if not isinstance(window, Window):
-                raise TypeError(f"window is a {type(window).__name__}; it must be a Window")
-            if not window.is_subwindow_of(self.window):
-                raise ValueError(f"window is {window}; it must lie inside the kernel's, {self.window}")
+        for window in map(self.checked_window, windows):
             if window.size:
                 planner, options, views = self._narrow(window, *arrays)
                 same = window == self.window and [(view.shape, view.strides) for view in views] == self._geometry

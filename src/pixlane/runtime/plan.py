@@ -1,5 +1,6 @@
 """Plans: what configuring a kernel yields, and what every way of running it launches."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -35,6 +36,8 @@ def dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Spec:
 def output(name: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
     """The caller's `out`, checked, or the geometry of the array that will be allocated."""
     if out is None:
+        if math.prod(shape) > 1 << 28:  # find out now that it cannot be had, not after planning its longest rows
+            np.empty(shape, dtype)
         return dense(shape, dtype)
     check_output(name, out, shape, dtype)
     return out

@@ -33,10 +33,11 @@ class Scheduler:
 
     def split(self, kernel: Kernel, hints: Hints | None = None, window: Window | None = None) -> list[Window]:
         """The parts that scheduling makes: as many as the hints allow, each worth at least `get_mws`."""
-        axis, strategy, threshold = hints or Hints()
+        if not isinstance(hints, Hints | None):
+            raise TypeError(f"hints is a {type(hints).__name__}; it must be a Hints")
+        (axis, strategy, threshold), window = hints or Hints(), kernel.checked_window(window)
         one_of("strategy", strategy, ("static", "dynamic"))
-        _ = kernel.plan
-        window = kernel.window if window is None else window
+        threshold = as_integer("threshold", threshold, -1, 1 << 24)
         axis = as_integer("axis", kernel.split_axis if axis is None else axis, -len(window), len(window) - 1)
         iterations = window[axis].iterations
         parts = min(iterations, self.threads if kernel.is_parallelisable else 1)
@@ -56,7 +57,7 @@ class Scheduler:
         """Run a window on the pack's tensors, and wait for it."""
         parts = self.split(kernel, hints, window)
         if hints is None or hints.axis is None:  # a plan can cut itself along the kernel's own axis
-            for plan, arrays in kernel.launches(pack, [kernel.window if window is None else window]):
+            for plan, arrays in kernel.launches(pack, [window]):
                 dispatch.launch(plan.in_parts(len(parts)), arrays, self.threads)
         elif launches := kernel.launches(pack, parts):
             count = len(launches[0][1])

@@ -1,5 +1,6 @@
 """Tensors, their descriptions, and the packs that hand them to a kernel."""
 
+import math
 from collections.abc import Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -101,6 +102,8 @@ class TensorInfo:
     def shape(self, shape: Sequence[int]) -> None:
         self._check_resizable("shape")
         sides = tuple(as_integer("a side of shape", side, 0, 1 << 62) for side in shape)
+        if math.prod(filter(None, sides)) > 1 << 56:
+            raise ValueError(f"shape is {sides}; it must have at most 2**56 elements")
         if self.layout and len(self.layout) != len(sides):
             raise ValueError(f"layout is {self.layout!r}, which needs {len(self.layout)} axes, but shape is {sides}")
         self._shape, self._valid_region, self.is_initialised = (sides, ValidRegion((0,) * len(sides), sides), True)

@@ -30,6 +30,7 @@ _PACKS = {I16: "packssdw", U16: "packusdw", I8: "packsswb", U8: "packuswb"}
 
 
 MARKS_OVERFLOW = TARGET.is_x86
+HAS_NAN_MINIMUM = TARGET.is_neon  # one instruction gives a minimum or maximum that propagates NaN
 
 
 def _has_x86(name: str) -> bool:
@@ -70,7 +71,7 @@ def multiply_high_rounded(a: Vec, b: Any) -> Any:
 
 
 @op
-def multiply_high(a: Vec, b: Any) -> Vec:
+def multiply_high(a: Vec, b: Any) -> Any:
     """(a * b) >> 16 on int16."""
     a, b = matched(a, b)
     return (a.to(I32) * b.to(I32) >> 16).to(I16)
@@ -81,7 +82,8 @@ def dot_byte_pairs(pixels: Vec, weights: Vec) -> Vec:
     """p[2i] * w[2i] + p[2i + 1] * w[2i + 1], from uint8 and int8 to int16, which the sum must fit."""
     if _has_x86("pmaddubsw"):
         return _x86("pmaddubsw", I16, pixels, weights)
-    return pixels[0::2].to(I16) * weights[0::2].to(I16) + pixels[1::2].to(I16) * weights[1::2].to(I16)
+    both, factors = pixels.view(U16), weights.view(I16)
+    return (both & 0xFF).view(I16) * (factors << 8 >> 8) + (both >> 8).view(I16) * (factors >> 8)
 
 
 @op
@@ -98,13 +100,17 @@ def accumulate_rows(sums: Vec, a: Vec, b: Vec, weights: Ptr) -> Vec:
         return sums + a.to(sums.kind) * first.to(sums.kind) + b.to(sums.kind) * second.to(sums.kind)
     size = min(VECTOR, a.lanes * a.kind.size)
     interleaved = joined([half for pair in zip(a.pieces(size), b.pieces(size), strict=True) for half in zipped(*pair)])
-    return sums + _x86(instruction, sums.kind, interleaved, repeated_word(weights, kind, interleaved.lanes), size)
+    return sums + _x86(instruction, sums.kind, interleaved, _repeated_word(weights, kind, interleaved.lanes), size)
+
+
+def _repeated_word(word: Ptr, kind: Kind, lanes: int) -> Vec:
+    return filled(load_constant(at(word, I32), 0), I32, lanes * kind.size // 4).view(kind)
 
 
 @op
-def repeated_word(word: Ptr, kind: Kind, lanes: int) -> Vec:
-    """A 32-bit word of a table, over and over. Narrower elements would cost a shuffle to spread."""
-    return filled(load_constant(at(word, I32), 0), I32, lanes * kind.size // 4).view(kind)
+def splat_doubled(word: Ptr, lanes: int) -> Vec:
+    """An int16 that a table holds twice in a 32-bit word. x86 needs a shuffle to spread anything narrower."""
+    return _repeated_word(word, I16, lanes) if TARGET.is_x86 else filled(load_constant(at(word, I16), 0), I16, lanes)
 
 
 @op
@@ -137,7 +143,8 @@ def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None)
     """
     size = min(VECTOR, value.lanes * kind.size)
     if size < BLOCK or not _has_x86(_PACKS[kind]):
-        value = midway(saturate(value, I16)) if midway else value
+        if value.kind.size == 4 * kind.size:  # in two steps, each is one saturating narrow on Neon
+            value = midway(saturate(value, I16)) if midway else saturate(value, I16)
         narrowed: Vec = clamp(value, kind.min, kind.max).to(kind)
         return narrowed
     ratio, blocks = value.kind.size // kind.size, size // BLOCK
@@ -154,6 +161,9 @@ def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None)
 @op
 def round_to_int(value: Vec) -> Vec:
     """The nearest int32, with ties to even. NaN and overflow give the lowest if MARKS_OVERFLOW, else anything."""
+    if TARGET.is_neon and value.kind is F32 and value.lanes and value.lanes % 4 == 0:
+        name, lanes = "llvm.aarch64.neon.fcvtns.v4i32.v4f32", 4
+        return joined([Vec(call_ir(name, ir_type(I32, lanes), part.ir), I32, lanes) for part in value.pieces(BLOCK)])
     if TARGET.is_neon:
         return generic("roundeven", value).to(I32)
     name = f"llvm.lrint.{suffix(I32, value.lanes)}.{suffix(value.kind, value.lanes)}"
@@ -191,7 +201,7 @@ def _to_half(value: Vec) -> Vec:
 
 
 @op
-def convert(value: Vec, kind: Kind) -> Vec:
+def convert(value: Vec, kind: Kind) -> Any:
     """The same number as another kind. Floats round to integers with ties to even, and saturate.
 
     A float that becomes an integer must be within int32's range.

@@ -1,10 +1,26 @@
 """The element types of vectors and pointers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any
+from functools import cache
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+
+Value = TypeVar("Value")
+
+
+class once(Generic[Value]):
+    """As `functools.cached_property`, but without its lock in Python 3.11, which a fork can catch held."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
 
 
 class Static:
@@ -25,27 +41,27 @@ class Kind(Static):
     def __repr__(self) -> str:
         return self.name
 
-    @cached_property
+    @once
     def size(self) -> int:
         return self.bits // 8
 
-    @cached_property
+    @once
     def is_float(self) -> bool:
         return self.name.startswith("float")
 
-    @cached_property
+    @once
     def is_signed(self) -> bool:
         return self.name.startswith("int")
 
-    @cached_property
+    @once
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.name)
 
-    @cached_property
+    @once
     def min(self) -> int:
         return int(np.iinfo(self.name).min)
 
-    @cached_property
+    @once
     def max(self) -> int:
         return int(np.iinfo(self.name).max)
 

@@ -8,11 +8,11 @@ Entry points take and return int64 only, so any of them can be called through it
 """
 
 from collections.abc import Callable
-from functools import cache, cached_property, update_wrapper, wraps
+from functools import cache, update_wrapper, wraps
 from typing import Any
 
 from . import loader
-from .kinds import Static
+from .kinds import Static, once
 
 
 class Op(Static):
@@ -43,7 +43,7 @@ class Variant:
         self.name = f"{factory.__name__}({', '.join(map(repr, parameters))})"
         self.module, self.body = factory.__module__, factory(*parameters)
 
-    @cached_property
+    @once
     def address(self) -> int:
         return loader.load(f"{self.module}.{self.name}", self.body)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.checks import MAX_SIDE, as_integer, as_layout, as_pair, as_stored, one_of, shown
+from ...runtime.checks import MAX_SIDE, as_array, as_integer, as_layout, as_pair, as_stored, one_of, shown
 from ...runtime.plan import Plan, Spec, output, parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import I64
@@ -109,8 +109,8 @@ def border_step(
     )
     together = channel is not None and abs(dst.strides[channel]) < abs(dst.strides[row + 1])
     pixel = (dst.shape[channel] if together else 1), dst.dtype.itemsize
-    source = Row(inner_width, *pixel, strides[row + 1], strides[channel] if together else 0)  # type: ignore[index]
-    target = Row(width, *pixel, dst.strides[row + 1], dst.strides[channel] if together else 0)  # type: ignore[index]
+    source = Row(inner_width, *pixel, strides[row + 1], strides[channel] if together else 0)
+    target = Row(width, *pixel, dst.strides[row + 1], dst.strides[channel] if together else 0)
     constant = Row.dense(min(width, -(-PATTERN_BYTES // math.prod(pixel))), *pixel)
     pattern = np.empty((1 if together else value.size, constant.pixels, constant.channels), dst.dtype)
     pattern[...] = value if together else value.reshape(-1, 1, 1)
@@ -186,7 +186,7 @@ def as_border_value(value: Any, dtype: np.dtype[Any], mode: str, channels: int) 
 
 def value_key(value: Any) -> Any:
     """A border's value as an option. By its bytes, NaN equals itself and -0.0 does not equal 0.0."""
-    values = np.asarray(value)
+    values = as_array("value", value)
     return value if values.dtype.hasobject else _Bytes(values.dtype, values.shape, values.tobytes())
 
 

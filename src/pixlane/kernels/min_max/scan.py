@@ -15,7 +15,7 @@ from math import inf, nan
 from typing import Any, NamedTuple
 
 from ...runtime.pool import spin
-from ...simd.isa import convert
+from ...simd.isa import HAS_NAN_MINIMUM, convert
 from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
@@ -23,7 +23,7 @@ from ...simd.ops import at, folded, load, maximum, minimum, select, splat, store
 from ...simd.records import Address, read
 from ...simd.system import atomic_exchange
 from ...simd.target import VECTOR
-from ...simd.values import Ptr, Vec
+from ...simd.values import Ptr, Vec, generic
 from ..rows.walk import copy_elements, locate
 
 LINE = 1024  # elements
@@ -91,6 +91,12 @@ def with_rows(scan: Scan, extremes: Any, one: Any, two: Any) -> Any:
     low, high, seen = extremes
     a, b = (convert(at(row, scan.src).load(scan.lanes), scan.kind) for row in (one, two))
     if scan.kind.is_float and not scan.skips_nan:
+        if HAS_NAN_MINIMUM:
+            return (
+                generic("minimum", generic("minimum", a, b), low),
+                generic("maximum", generic("maximum", a, b), high),
+                seen,
+            )
         seen = seen | select((a != a) | (b != b), splat(-1, seen.kind, seen.lanes), 0)
     return minimum(b, minimum(a, low)), maximum(b, maximum(a, high)), seen
 

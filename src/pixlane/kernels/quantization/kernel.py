@@ -20,6 +20,9 @@ class QuantizationInfo:
     like: str | None = None
 
 
+_DEFAULTS = QuantizationInfo()
+
+
 def _parameters(name: str, tensor: TensorInfo, axis: int | None) -> tuple[np.ndarray, np.ndarray]:
     """A scale and a zero point for each channel."""
     if tensor.quantization is None:
@@ -61,13 +64,11 @@ class QuantizationKernel(Kernel):
     micro_kernels = CONVERSIONS
 
     @staticmethod
-    def validate(src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: QuantizationInfo | None = None) -> Status:
-        return Status.of(_checked, src, dst, info or QuantizationInfo())
+    def validate(src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: QuantizationInfo = _DEFAULTS) -> Status:
+        return Status.of(_checked, src, dst, info)
 
-    def configure(
-        self, src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: QuantizationInfo | None = None
-    ) -> None:
-        self._parameters, self._options = _checked(src, dst, info or QuantizationInfo())
+    def configure(self, src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: QuantizationInfo = _DEFAULTS) -> None:
+        self._parameters, self._options = _checked(src, dst, info)
         result = info_of("dst", dst)
         result.valid_region = ValidRegion((0,) * len(result.shape), result.shape)
         self._finish_configure(Window.from_shape(result.shape), int(np.argmax(result.shape)), src=src, dst=dst)

@@ -12,8 +12,8 @@ from ...runtime.plan import Plan, Spec, output, parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import Kind, kind_of
 from ...simd.records import Block
-from ..min_max.planner import SCRATCH as MIN_MAX_SCRATCH
 from ..min_max.planner import min_max_steps
+from ..min_max.scan import SCRATCH as MIN_MAX_SCRATCH
 from ..rows.walk import Dim, count_items, merged, number_code
 from .convert import CHUNK, LANES, LONG_CHUNK, SCRATCH, Job, conversion, converter
 from .parameters import BAD_SCALE, Codes, Fixed, Given, fixed_parameters, given_parameters, parameters_from_range

@@ -98,7 +98,7 @@ def box_checker() -> Callable[..., int]:
                 value = field(pooling, boxes, row, index)
                 if index == 0 and not (0 <= value < pooling.images and value == floor(value)):
                     return 4 * row + BAD_INDEX
-                if not abs(value) <= limit:
+                if index > 0 and not abs(value) <= limit:
                     return 4 * row + BAD_BOX
         return 0
 

@@ -78,7 +78,7 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
                     total = multiply_add(
                         load(lines + across.inputs[x] * job.channels + channel, lanes), across.weights[x], total
                     )
-                total = larger(load(best + channel, lanes), total, turn == 0 and group == first)
+                total = larger(form, load(best + channel, lanes), total, turn == 0 and group == first)
                 if is_last and group == end - 1:
                     store(dst + channel, stored(form, job, total))
                     prefetch(soon + channel * size, step_bytes)

@@ -41,8 +41,8 @@ def _checked(src: Any, rois: Any, dst: Any, info: RoiAlignInfo) -> tuple[Options
             raise ValueError(f"rois is {given}; quantized boxes must be uint16 with {ACL_BOX_QUANTIZATION}")
         box_scale = ACL_BOX_QUANTIZATION[0]
     quantizations = info.quantization or source.quantization, info.out_quantization or result.quantization
-    size, *quantizations = frozen((info.size, *quantizations))
-    settings = info.sampling_ratio, info.aligned, info.mode, layout, *quantizations, info.like
+    size, before, after = frozen((info.size, *quantizations))
+    settings = info.sampling_ratio, info.aligned, info.mode, layout, before, after, info.like
     options = Options(size, (info.spatial_scale,), *settings, box_scale=box_scale)
     shape = pooled_shape(boxes, source, layout, size)
     describe_pooling(boxes, [source], layout, options)

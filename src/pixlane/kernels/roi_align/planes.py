@@ -18,7 +18,7 @@ from ...simd.ops import at, load, minimum, splat, store
 from ...simd.records import read
 from ...simd.system import call, stack
 from ...simd.values import joined
-from ..rows.stage import scatter
+from ..rows.stage import scatter, spaced
 from ..rows.transpose import SPAN, from_tile, to_tile
 from .boxes import Level, Pooling, Taps, table_bytes, taps_at
 from .pooling import Form, Job, find_runs, groups_of, larger, map_of, real, stored
@@ -78,11 +78,6 @@ def zeros(form: Form, group: int) -> Any:
     return (splat(0, form.sums, RUN),) * group
 
 
-@op
-def spaced(address: Any, step: Any, count: int) -> Any:
-    return tuple(address + index * step for index in range(count))
-
-
 @native
 def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
     """`group` channels go together. `is_dense` says that rows hold a run of adjacent elements."""
@@ -116,7 +111,7 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                     for x in range(across.groups[chosen], across.groups[chosen + 1]):
                         values = load(tile + across.inputs[x] * plan.height + line, LEAST_LINES)
                         total = multiply_add(values, across.weights[x], total)
-                    store(target, larger(load(target, LEAST_LINES), total, is_first and chosen == first))
+                    store(target, larger(form, load(target, LEAST_LINES), total, is_first and chosen == first))
 
     @inline
     def write_plane(job: Job, flat: Any, rows: int, columns: int, dst: int) -> None:

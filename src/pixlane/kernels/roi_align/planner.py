@@ -38,7 +38,7 @@ from .pooling import Form, Job, form_for
 DTYPES = ("float16", "float32", "float64", "uint8", "int8")
 LIKES = (None, "torchvision", "onnx", "acl")
 LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
-MAX_BINS, MAX_RATIO, MAX_LEVELS = 4096, 1024, 16
+MAX_BINS, MAX_RATIO, MAX_LEVELS, MAX_SCALE = 4096, 1024, 16, 1e9
 
 
 class Options(NamedTuple):
@@ -71,7 +71,7 @@ def _least_areas(scales: Sequence[float], canonical: Any) -> list[float]:
     """Level k takes the boxes for which floor(level + log2(sqrt(area) / side) + 1e-6) is k."""
     side, level = as_positive("canonical_scale", canonical[0]), as_integer("canonical_level", canonical[1], -64, 64)
     first = int(-math.log2(scales[0]))
-    return [(side * 2.0 ** (first + index - level - 1e-6)) ** 2 for index in range(len(scales))]
+    return [side * side * 4.0 ** (first + index - level - 1e-6) for index in range(len(scales))]
 
 
 def check_maps(maps: Sequence[Any], layout: Any) -> str:
@@ -116,6 +116,10 @@ def describe_pooling(rois: Any, maps: Sequence[Any], layout: str, options: Optio
     if not isinstance(options.scales, tuple) or len(options.scales) != len(maps):
         raise ValueError(f"spatial_scales is {shown(options.scales)}; it must have one for each of {len(maps)} maps")
     scales = [as_positive("spatial_scale", scale) for scale in options.scales]
+    if not 1 / MAX_SCALE <= min(scales) <= max(scales) <= MAX_SCALE:
+        raise ValueError(
+            f"spatial_scale is {shown(options.scales)}; it must be from {1 / MAX_SCALE:g} to {MAX_SCALE:g}"
+        )
     if scales != sorted(scales, reverse=True):
         raise ValueError(f"spatial_scales is {scales}; the finest map must come first")
     in_float32 = 0 if maps[0].dtype == np.float64 else 2 if like else 1
@@ -129,21 +133,9 @@ def describe_pooling(rois: Any, maps: Sequence[Any], layout: str, options: Optio
     bins, side = max(rows, columns), max(max(level.height, level.width) for level in levels)
     samples = bins * ratio if ratio else 4 * side + 16 * bins + 32
     capacity = 2 * samples + 2 * bins + 8 if takes_maximum else min(2 * samples, 2 * side + 8 * bins) + 8 & -2
-    images, boxes = as_nchw(maps[0].shape, layout, 1)[0], (number_code(rois.dtype), *rois.strides, options.box_scale)
-    return Pooling(
-        Block(*levels),
-        len(levels),
-        images,
-        *boxes,
-        rows,
-        columns,
-        ratio,
-        aligned,
-        like == "acl",
-        mode,
-        in_float32,
-        capacity,
-    )
+    boxes = number_code(rois.dtype), rois.strides[0], rois.strides[1], options.box_scale
+    rules = rows, columns, ratio, aligned, like == "acl", mode, in_float32
+    return Pooling(Block(*levels), len(levels), as_nchw(maps[0].shape, layout, 1)[0], *boxes, *rules, capacity)
 
 
 def bad_box(images: int, fault: int, rois: Any, *_: Any) -> Exception:
@@ -247,7 +239,7 @@ def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, cho
         _Work(form, pooling, job, chosen_boxes, max(level.width for level in levels)),
     )
     steps, scratch, workspace = chosen.function(work) if boxes and channels else ([], 0, 0)
-    steps.insert(0, Step(box_checker().address, job.pooling, boxes, 1))
+    steps = [Step(box_checker().address, job.pooling, boxes, 1), *steps]
     return Plan(
         steps, Spec(out.shape, out.strides, dtype), scratch, workspace, partial(bad_box, pooling.images), chosen.name
     )

@@ -61,8 +61,10 @@ def stored(form: Form, job: Job, sums: Vec) -> Any:
 
 
 @op
-def larger(best: Vec, value: Vec, is_first: Any) -> Any:
-    """NaN wins."""
+def larger(form: Form, best: Vec, value: Vec, is_first: Any) -> Any:
+    """NaN wins. An average has only a first."""
+    if not form.takes_maximum:
+        return value
     return select(is_first, value, select(value != value, value, maximum(value, best)))
 
 

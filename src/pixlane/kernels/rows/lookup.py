@@ -24,6 +24,7 @@ from .stage import GROUP, row_group, scatter
 
 ZERO = 1 << 62  # as an offset, it yields a zero byte
 WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
+LONGEST_ROW = 1 << 19  # bytes; planning takes about 30 for each, so longer rows go another way
 PART = VECTOR // WINDOWS  # the bytes of a vector that one window feeds
 
 

@@ -11,7 +11,7 @@ from ...simd.language import inline, native, op
 from ...simd.ops import at
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
-from .lookup import WINDOW, Lookups, covering, gather, lookup_stage, plan_program
+from .lookup import LONGEST_ROW, WINDOW, Lookups, covering, gather, lookup_stage, plan_program
 from .stage import ANY_ROWS, Row, Stage
 
 
@@ -125,7 +125,7 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < WINDOW
         or abs(source.pixel_stride) > 4 * WINDOW  # a window would find a single element
-        or target.size < VECTOR
+        or not VECTOR <= target.size <= LONGEST_ROW
     ):
         return copy_stage(source, columns, target)
     pixel, within = _places(target.pixels, *source[1:3], source.channel_stride)

@@ -76,3 +76,8 @@ def scatter(rows: tuple[Vec, ...], index: Any, values: Vec | tuple[Vec, ...]) ->
     shares = values.pieces(values.lanes * values.kind.size // len(rows)) if isinstance(values, Vec) else values
     for row, share in zip(rows, shares, strict=True):
         (at(row, share.kind) + index).store(share)
+
+
+@op
+def spaced(address: Any, step: Any, count: int) -> Any:
+    return tuple(address + index * step for index in range(count))

@@ -7,10 +7,10 @@ result independent of instruction set, channels, layout, window and thread count
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of
+from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of, once
 from .axes import OPENCV_BITS, PILLOWS, OpenCvPair
 from .fixed import DOUBLED, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding, Profile, encoded, profile_of
 from .info import Recipe
@@ -41,7 +41,7 @@ class Form(Static):
     rounding: str
     split: bool
 
-    @cached_property
+    @once
     def lanes(self) -> int:
         """Elements in one step of a pass across lines."""
         return 16 if self.sums is F64 else 32

@@ -23,9 +23,9 @@ from ...simd.isa import (
     multiply_high_rounded,
     narrow_sums,
     ordered_sums,
-    repeated_word,
     round_to_int,
     saturate,
+    splat_doubled,
 )
 from ...simd.kinds import F32, I8, I16, I32, U8
 from ...simd.language import inline, native, op
@@ -34,7 +34,7 @@ from ...simd.records import Address, Int32s, read
 from ...simd.target import REGISTER_BYTES, VECTOR
 from ...simd.values import Ptr, Vec, as_value, joined
 from ..quantization.convert import as_codes
-from ..rows.stage import scatter
+from ..rows.stage import scatter, spaced
 from .arithmetic import Form, Pass
 from .fixed import encoded
 from .weights import Table
@@ -115,7 +115,7 @@ def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> 
     rows = [as_unsigned(at(address, form.src).load(lanes)) for address in addresses]
     if form.sums is form.src:  # int16 throughout
         for k, row in enumerate(rows):
-            weight = repeated_word(weights + k, I16, lanes)
+            weight = splat_doubled(weights + k, lanes)
             sums = (
                 sums + multiply_high(row, weight)
                 if form.rounding == "down"
@@ -135,7 +135,7 @@ def add_taps(
 ) -> Any:
     """Add `count` taps to each line's sums. The first has an even number and lies at `offset`."""
     offsets = [offset + step * k for k in range(count)]
-    if form.sums is I32 and form.dst is I16 and len(lines) == 2:  # only long filters come here
+    if form.sums is I32 and form.dst is I16 and len(lines) * sums[0].lanes == 64:  # a cache line of a long filter
         for place in offsets:
             prefetch(lines[0] + place + LOAD_AHEAD)
     if not form.sums.is_float:
@@ -215,6 +215,8 @@ def blend(form: Form) -> Callable[..., None]:
     lanes, src_size, dst_size = form.lanes, form.src.size, form.dst.size
     alignment, weighted_sum = min(VECTOR, lanes * dst_size), summing(form, lanes)
     # Two steps at a time halve the loops' overhead, where there are registers for their sums.
+    # They are one vector where that takes both to fill a register. Otherwise, apart, they spill less.
+    pieces, wide_sum = (1, summing(form, 2 * lanes)) if lanes < VECTOR else (2, weighted_sum)
     wide_bytes = 2 * lanes * dst_size
     has_room = 2 * lanes * form.sums.size * (1 + form.split) <= REGISTER_BYTES // 2
 
@@ -223,8 +225,8 @@ def blend(form: Form) -> Callable[..., None]:
         # A store that straddles two vectors' places takes up to five times as long, so long lines align theirs.
         x = skipped = (-dst & alignment - 1) // dst_size if width >= 8 * lanes else 0
         while has_room and x + 2 * lanes <= width:
-            both = weighted_sum(taps, plain, output, (line, line + lanes * src_size), x * src_size, step)
-            scatter((dst, dst + lanes * dst_size), x, both)
+            both = wide_sum(taps, plain, output, spaced(line, lanes * src_size, pieces), x * src_size, step)
+            scatter(spaced(dst, lanes * dst_size, pieces), x, both)
             prefetch(dst + x * dst_size + STORE_AHEAD, wide_bytes)
             x += 2 * lanes
         while x < width + lanes * int(skipped > 0):  # the end of the line, and then any of its start

@@ -37,7 +37,7 @@ class Normalization(NamedTuple):
     def table(self) -> np.ndarray:
         """The definition, as [pixel value, channel]."""
         with np.errstate(over="ignore"):
-            values = (LEVELS / np.float32(255) - np.float32(self.mean)) / np.float32(self.std)
+            values: np.ndarray = (LEVELS / 255 - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
             if self.quantization:
                 scale, zero_point = self.quantization
                 values = (np.rint(values / np.float32(scale)) + zero_point).clip(*_limits(self.dtype))
@@ -148,7 +148,7 @@ def _step_tables(how: Normalization, source_channels: int, is_planar: bool) -> _
     offsets = (pixel * source_channels + np.take(how.order, channel)).reshape(-1, PART // 4)
     starts = offsets.min(1) // source_channels * source_channels
     patterns = (offsets - starts[:, None] | 0x80808000).astype("<u4")  # the other three bytes are zero
-    std = np.float32(how.std)
+    std = np.array(how.std, np.float32)
     terms = np.array([how.mean, std, 1 / std], np.float32) if quick is None else quick
     spread = np.ascontiguousarray(terms[:, channel].reshape(_TERMS, channels, lanes).transpose(1, 0, 2))
     return _Tables(starts, patterns, spread, quick is not None)

@@ -11,6 +11,7 @@ from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
+from ..rows.lookup import LONGEST_ROW
 from ..rows.stage import Stage
 from ..rows.transpose import SPAN, from_tile, to_tile
 from .arithmetic import Pass
@@ -92,6 +93,8 @@ def _has_pairs(job: RowJob) -> bool:
     """Lookups add no bias. They are not compiled for the float64 sums that stand in for a narrower type's."""
     form = job.how.form
     if job.table.taps > 2 or job.how.offset or (job.how.constant and job.table.outside.any()):
+        return False
+    if len(job.table.first) * job.channels * form.src.size > LONGEST_ROW:
         return False
     if form.sums is F32:
         return form.src.size > 1 and form.rounding == "even"

@@ -1,7 +1,6 @@
 """ScaleKernel: resize with the kernel life cycle."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from ...runtime.kernel import Kernel, MicroKernel, Narrowed, Status, info_of
 from ...runtime.plan import Plan
 from ...runtime.tensor import Tensor, TensorInfo
 from ...runtime.window import Window
+from ...simd.kinds import once
 from ..rows.pick import pick_stage
 from .axes import mapping
 from .corners import corners_stage
@@ -19,12 +19,14 @@ from .horizontal import HORIZONTAL_PASSES
 from .info import Recipe, ScaleInfo, make_recipe
 from .planner import plan_spans, resized_shape
 
+_DEFAULTS = ScaleInfo()
+
 
 class ScaleSelector(NamedTuple):
     """What decides the micro-kernel of a resize. Sizes are (height, width)."""
 
     dtype: Any = "uint8"
-    info: ScaleInfo = ScaleInfo()
+    info: ScaleInfo = _DEFAULTS
     channels: int = 3  # that lie together in memory, so 1 for CHW and NCHW
     source: tuple[int, int] = (480, 640)
     size: tuple[int, int] = (224, 224)
@@ -34,9 +36,9 @@ def _recipe(dtype: np.dtype[Any], info: ScaleInfo, quantization: Any = None, out
     if not isinstance(info, ScaleInfo):
         raise TypeError(f"info is a {type(info).__name__}; it must be a ScaleInfo")
     border = "replicate" if info.border == "undefined" else info.border
-    quantizations = frozen((info.quantization or quantization, info.out_quantization or out_quantization))
+    before, after = frozen((info.quantization or quantization, info.out_quantization or out_quantization))
     return make_recipe(
-        dtype, info.method, info.antialias, info.coordinates, border, info.border_value, *quantizations, info.like
+        dtype, info.method, info.antialias, info.coordinates, border, info.border_value, before, after, info.like
     )
 
 
@@ -80,11 +82,11 @@ class ScaleKernel(Kernel):
     )
 
     @staticmethod
-    def validate(src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: ScaleInfo | None = None) -> Status:
-        return Status.of(_checked, src, dst, info or ScaleInfo())
+    def validate(src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: ScaleInfo = _DEFAULTS) -> Status:
+        return Status.of(_checked, src, dst, info)
 
-    def configure(self, src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: ScaleInfo | None = None) -> None:
-        self._recipe, self._layout = _checked(src, dst, info or ScaleInfo())
+    def configure(self, src: Tensor | TensorInfo, dst: Tensor | TensorInfo, info: ScaleInfo = _DEFAULTS) -> None:
+        self._recipe, self._layout = _checked(src, dst, info)
         row, shape = self._layout.index("H"), info_of("dst", dst).shape
         self._source, self._size = info_of("src", src).shape[row : row + 2], shape[row : row + 2]
         self.__dict__.pop("_taps", None)
@@ -96,7 +98,7 @@ class ScaleKernel(Kernel):
         corner = window[row].start, window[row + 1].start
         return _plan_window, (self._recipe, self._layout, self._size, corner), (src[whole_images], dst[part])
 
-    @cached_property
+    @once
     def _taps(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each axis, the first bilinear tap and the fraction beyond it. For nearest, the index and 0."""
         _, taps = self.plan, []

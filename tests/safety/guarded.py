@@ -1,0 +1,178 @@
+"""Runs every kernel on arrays that touch inaccessible pages. A stray access kills the process."""
+
+import ctypes
+import mmap
+from itertools import product
+
+import numpy as np
+from helpers import noise, pick
+
+import pixlane as px
+
+ROOM = 64 * mmap.PAGESIZE
+_protect = ctypes.CDLL(None).mprotect
+_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def fenced_bytes():
+    """Memory with a page that cannot be read or written on each side."""
+    whole = np.frombuffer(mmap.mmap(-1, ROOM + 2 * mmap.PAGESIZE), np.uint8)
+    for fence in (0, ROOM + mmap.PAGESIZE):
+        assert _protect(whole.ctypes.data + fence, mmap.PAGESIZE, 0) == 0
+    return whole[mmap.PAGESIZE : -mmap.PAGESIZE]
+
+
+FENCED = [fenced_bytes() for _ in range(5)]
+
+
+def against_a_fence(array, slot, at_end):
+    start = ROOM - array.nbytes if at_end else 0
+    placed = FENCED[slot][start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    placed[...] = array
+    return placed
+
+
+def check(function, *inputs, has_out=True):
+    """At each end, forwards and mirrored. Returns how many guarded calls it made."""
+    want = function(*inputs)
+    for at_end, step in product((False, True), (1, -1)):
+        flip = (slice(None, None, step),) * 2
+        placed = [
+            against_a_fence(array[flip[: array.ndim]], slot, at_end)[flip[: array.ndim]]
+            for slot, array in enumerate(inputs, 1)
+        ]
+        got = function(*placed, out=against_a_fence(0 * want, 0, at_end)) if has_out else function(*placed)
+        assert np.array_equal(got, want, equal_nan=True)
+    return 4
+
+
+def resize(rng, width):
+    for dtype, channels in product(
+        ["uint8", "int8", "int16", "uint16", "float16", "float32", "float64"], [1, 2, 3, 4, 9, 17]
+    ):
+        method, antialias = pick(
+            rng, [("nearest", False), ("bilinear", False), ("bilinear", False), ("bicubic", True), ("area", True)]
+        )
+        like = pick(rng, [None, None, "pillow", "opencv", "torch"])
+        size = int(rng.integers(1, 12)), pick(rng, [width, 2 * width, 1 + width // 3, int(rng.integers(1, 70))])
+        options = {"method": method, "antialias": antialias, "like": like, "layout": "HWC"}
+        yield check(
+            lambda src, out=None, size=size, options=options: px.resize(src, size, out=out, **options),
+            noise(rng, (rng.integers(1, 12), width, channels), dtype),
+        )
+
+
+def roi_align(rng, width):
+    for dtype, layout, channels in product(
+        ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 5, 9, 33]
+    ):
+        src = noise(rng, [{"C": channels, "H": 3, "W": width}[axis] for axis in layout], dtype)
+        rois = np.float32([[0, -2, -2, width + 2, 5], [0, width - 1, 2, width, 3], [0, 0, 0, 1, 1]])[
+            : pick(rng, [1, 3])
+        ]
+        size, options = (
+            (int(rng.integers(1, 7)), int(rng.integers(1, 11))),
+            {"layout": layout, "like": pick(rng, [None, "acl"])},
+        )
+        yield check(
+            lambda src, rois, out=None, size=size, options=options: px.roi_align(src, rois, size, out=out, **options),
+            src,
+            rois,
+        )
+
+
+def elementwise(rng, width):
+    for real, codes in product(["float16", "float32", "float64"], ["uint8", "int8", "uint16", "int16"]):
+        shape, axis = (pick(rng, [1, 3]), width), int(rng.integers(2))
+        parameters = np.float32(rng.uniform(0.1, 1, shape[axis])), noise(rng, shape[axis], codes)
+        yield check(
+            lambda *arrays, out=None, codes=codes, axis=axis: px.quantize(*arrays, codes, axis=axis, out=out),
+            noise(rng, shape, real),
+            *parameters,
+        )
+        yield check(
+            lambda src, out=None, real=real: px.dequantize(src, 0.1, 3, real, out=out), noise(rng, shape, codes)
+        )
+        yield check(
+            lambda src, out=None: px.requantize(src, (0.1, 3), (0.2, 1), "int8", out=out), noise(rng, shape, codes)
+        )
+        yield check(
+            lambda src, out=None, codes=codes: px.quantize_dynamic(src, codes, out=out)[0], noise(rng, shape, real)
+        )
+    for dtype, axis in product(
+        ["uint8", "int16", "int32", "uint64", "float16", "float32", "float64"], [None, 0, 1, (0, 1), 2]
+    ):
+        yield check(
+            lambda src, axis=axis: px.min_max(src, axis),
+            noise(rng, (3, width, pick(rng, [1, 3])), dtype),
+            has_out=False,
+        )
+
+
+def borders(rng, width):
+    for dtype, mode, channels in product(
+        ["uint8", "int16", "float32", "complex128"], ["constant", "replicate", "reflect", "wrap"], [1, 3]
+    ):
+        src, border = noise(rng, (2, width, channels), dtype), ((1, 0), tuple(rng.integers(0, 40, 2).tolist()))
+        yield check(lambda src, out=None, border=border, mode=mode: px.pad(src, border, mode=mode, out=out), src)
+        yield check(
+            lambda buffer, border=border, mode=mode: px.fill_border(buffer, border, mode=mode),
+            px.pad(src, border),
+            has_out=False,
+        )
+
+
+def preprocess(rng, width):
+    for source, like, dtype in product(
+        ["rgb", "gray", "nv12", "i420"], [None, "opencv"], ["float32", "float16", "uint8"]
+    ):
+        half = 3, -(-width // 2)
+        shapes = {
+            "rgb": [(5, width, 3)],
+            "gray": [(5, width)],
+            "nv12": [(5, width), (*half, 2)],
+            "i420": [(5, width), half, half],
+        }[source]
+        options = {
+            "fit": pick(rng, ["stretch", "crop", "letterbox"]),
+            "layout": pick(rng, ["NCHW", "NHWC"]),
+            "method": pick(rng, ["nearest", "bilinear"]),
+        }
+        pre = px.Preprocess(
+            (4, int(rng.integers(1, 70))),
+            source=source,
+            matrix="bt601" if shapes[1:] else None,
+            like=like,
+            dtype=dtype,
+            **options,
+        )
+        yield check(
+            lambda *planes, out=None, pre=pre: pre([planes if planes[1:] else planes[0]], out=out),
+            *(noise(rng, shape, "uint8") for shape in shapes),
+        )
+
+
+def run(family):
+    rng = np.random.default_rng(5)
+    print(sum(sum(globals()[family](rng, width)) for width in [*range(1, 36), 47, 48, 49, 63, 64, 65, 66]))
+
+
+def run_a_faulty_kernel(offset):
+    """A copy of 32 bytes that reads them `offset` bytes off."""
+    from pixlane.runtime import dispatch
+    from pixlane.runtime.plan import Plan, dense
+    from pixlane.runtime.pool import Step
+    from pixlane.simd.kinds import I64, U8
+    from pixlane.simd.language import native
+    from pixlane.simd.ops import at, load, store
+
+    @native
+    def faulty_copy(offset):
+        def task(args, operands, begin, end, scratch, workspace):
+            store(at(at(operands, I64)[1], U8), load(at(at(operands, I64)[0] + offset, U8), 32))
+
+        return task
+
+    plan = Plan([Step(faulty_copy(offset).address, 0, 1, 1)], dense((32,), np.dtype("uint8")))
+    for at_end in (False, True):
+        dispatch.launch(plan, (against_a_fence(np.zeros(32, np.uint8), 1, at_end), None))

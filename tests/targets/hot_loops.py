@@ -1,0 +1,66 @@
+"""Prints, for each hot entry point, its innermost loops as the target's assembly. It runs none of them."""
+
+import json
+import re
+
+from pixlane.kernels.fill_border.planner import border_filler
+from pixlane.kernels.min_max.scan import scan_for, scanner
+from pixlane.kernels.quantization.convert import conversion, converter
+from pixlane.kernels.roi_align.backward import spread_gradients
+from pixlane.kernels.roi_align.channels import pool_channels
+from pixlane.kernels.roi_align.planes import pool_planes
+from pixlane.kernels.roi_align.pooling import form_for
+from pixlane.kernels.rows.pick import pick_bytes
+from pixlane.kernels.rows.transpose import from_tile, to_tile
+from pixlane.kernels.scale.arithmetic import form
+from pixlane.kernels.scale.blend import blend
+from pixlane.kernels.scale.corners import corners
+from pixlane.kernels.scale.ending import ending
+from pixlane.kernels.scale.pairs import pairs
+from pixlane.kernels.scale.pixels import blend_pixels
+from pixlane.kernels.scale.yuv import yuv_to_rgb
+from pixlane.simd.kinds import F16, F32, I16, I32, U8, U16
+from pixlane.simd.target import TARGET
+
+FLOATS, BYTES = form(F32, F32, F32, "even"), form(U8, I16, I16, "up", True)
+VARIANTS = {
+    "blend bytes": blend(BYTES),
+    "blend words": blend(form(U8, I32, U8, "up", True)),
+    "blend shorts": blend(form(I16, I16, U8, "even")),
+    "blend floats": blend(FLOATS),
+    "blend halves": blend(form(F16, F32, F32, "even")),
+    "pixels": blend_pixels(FLOATS, 16),
+    "corners": corners(F32, F32, 16, True),
+    "pairs": pairs(BYTES),
+    "pick": pick_bytes(),
+    "to_tile": to_tile(U16),
+    "from_tile": from_tile(U8),
+    "ending": ending(F32, 3, False),
+    "yuv": yuv_to_rgb("nv12", True),
+    "roi channels": pool_channels(form_for(F32, False), 32),
+    "roi planes": pool_planes(form_for(F32, False), 8, True),
+    "roi backward": spread_gradients(F32, 32),
+    "quantize": converter(conversion(F32, U8, False)),
+    "dequantize": converter(conversion(U8, F32, False)),
+    "min_max floats": scanner(scan_for(F32, F32, False)),
+    "min_max bytes": scanner(scan_for(U8, U8, False)),
+    "border": border_filler(),
+}
+
+
+def innermost_loops(assembly):
+    lines = [
+        " ".join(re.split(r"//|# ", line)[0].split()) for line in assembly.splitlines() if not re.match(r"\s+\.", line)
+    ]
+    labels = {line[:-1]: index for index, line in enumerate(lines) if line.endswith(":")}
+    jumps = [(labels.get(line.split()[-1], end), end) for end, line in enumerate(lines) if line]
+    loops = [(start, end) for start, end in jumps if start < end]
+    inner = [
+        loop
+        for loop in loops
+        if not any(loop[0] <= other[0] and other[1] <= loop[1] and other != loop for other in loops)
+    ]
+    return [[line for line in lines[start : end + 1] if line and line[-1] != ":"] for start, end in inner]
+
+
+print(json.dumps([TARGET.isa, {name: innermost_loops(variant.assembly()) for name, variant in VARIANTS.items()}]))
