@@ -41,7 +41,7 @@ def noise(rng, shape, dtype):
     if dtype.kind == "b":
         return rng.integers(0, 2, shape).astype(bool)
     if dtype.kind in "iu":
-        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype.name, endpoint=True).astype(dtype)
     return np.asarray(rng.standard_normal(shape)).astype(dtype)
 
 

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import reference
@@ -77,6 +79,17 @@ def test_any_axis_and_any_strides(rng, source, dtype):
         assert_same_bytes(px.quantize(change(rng, src), *parameters, dtype, axis=axis, out=change(rng, 0 * want)), want)
         back = (np.float32(want.astype(int) - zero_point) * scale).astype(source)
         assert_same_bytes(px.dequantize(change(rng, want), *parameters, source, axis=axis), back)
+
+
+def test_every_short_run_of_a_channel(rng):
+    for run, channels in product(range(1, 135), (3, 170)):
+        src, scale, zero_point = (
+            noise(rng, (2, channels, run), "float32"),
+            rng.uniform(0.01, 0.1, (channels, 1)),
+            noise(rng, (channels, 1), "int8"),
+        )
+        got = px.quantize(src, scale[:, 0], zero_point[:, 0], "int8", axis=1)
+        assert_same_bytes(got, reference.quantize(src, scale, zero_point, "int8"))
 
 
 @pytest.mark.parametrize("source", CODES)

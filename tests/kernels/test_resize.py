@@ -252,7 +252,7 @@ class OnGpu:
         ({"src": np.zeros((0, 8, 3), np.uint8)}, ValueError, "height and width must be from 1"),
         ({"src": np.zeros((8, 8, 3), np.int32)}, TypeError, "src has dtype int32"),
         ({"src": np.zeros((8, 8, 3), object), "method": "nearest"}, TypeError, "src has dtype object"),
-        ({"src": OnGpu()}, TypeError, "src is on cuda:0"),
+        ({"src": OnGpu()}, TypeError, "src cannot be read as a NumPy array: it is on cuda:0"),
         ({"quantization": (0, 0)}, ValueError, "quantization's scale is 0"),
         ({"quantization": (1, 256)}, ValueError, "zero_point is 256"),
         ({"out_quantization": (1, 0)}, ValueError, "quantization is None"),

@@ -249,7 +249,7 @@ def try_a_kernel(rng):
                 pick(rng, JUNK),
                 Tensor(image(rng, pick(rng, LAYOUTS), ["uint8", "float32"])),
                 TensorInfo(),
-                TensorInfo((2**20,) * 4),
+                TensorInfo((2**14,) * 4),
             ],
         )
     is_valid, is_configured = kernel.validate(*arguments), outcome(lambda: kernel.configure(*arguments) or True)

@@ -20,10 +20,9 @@ shown = reprlib.repr
 def as_array(name: str, value: Any) -> np.ndarray:
     """A plain array in native byte order, without a copy where that is possible."""
     if type(value) is not np.ndarray:
-        if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in (1, 3):  # CPU, pinned
-            device = getattr(value, "device", "another device")
-            raise TypeError(f"{name} is on {device}; pixlane needs arrays in CPU memory")
         try:
+            if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in (1, 3):  # CPU, pinned
+                raise BufferError(f"it is on {getattr(value, 'device', 'another device')}, and must be in CPU memory")
             only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
             value = np.from_dlpack(value) if only_dlpack else np.asarray(value)
         except (RuntimeError, BufferError, ValueError, TypeError) as error:

@@ -235,7 +235,7 @@ def load_blocks(addresses: Sequence[Any], kind: Kind, size: int = BLOCK) -> Vec:
 
 
 @op
-def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Vec:
+def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Any:
     """One vector of bytes, each chosen by `pattern` from a window of the row; 128 chooses zero.
 
     The vector is cut into TARGET.windows equal parts. Part k reads TARGET.window_bytes at row + starts[k].
@@ -244,20 +244,18 @@ def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Vec:
     table, indices = load_blocks(addresses, U8, TARGET.window_bytes), load_constant(pattern, VECTOR)
     if TARGET.isa == "avx512vbmi":
         chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, indices.ir))
-        result: Vec = select(indices < 128, chosen, 0)
-        return result
+        return select(indices < 128, chosen, 0)
     if _has_x86("pshufb"):
         return _x86("pshufb", U8, table, indices)
     if TARGET.is_neon:
         halves = (half.ir for half in table.pieces(VECTOR))
         return indices.like(call_ir("llvm.aarch64.neon.tbl2.v16i8", indices.ir.type, *halves, indices.ir))
-    result = indices
+    picked = indices
     for lane in range(VECTOR):
         index = indices.lane(lane).to(I64) % TARGET.window_bytes
         byte = builder().extract_element(table.ir, (index + lane // TARGET.window_bytes * TARGET.window_bytes).ir)
-        result = result.like(builder().insert_element(result.ir, byte, ir_type(I32)(lane)))
-    result = select(indices < 128, result, 0)
-    return result
+        picked = picked.like(builder().insert_element(picked.ir, byte, ir_type(I32)(lane)))
+    return select(indices < 128, picked, 0)
 
 
 @op

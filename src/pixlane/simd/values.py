@@ -199,7 +199,8 @@ def as_value(value: Any) -> Vec:
 def matched(*operands: Any) -> list[Vec]:
     """Operands in one type: a vector's if there is one, else the most general scalar's."""
     values = [x for x in operands if isinstance(x, Vec)]
-    if not any(x.lanes or x.kind.is_float for x in values):
+    is_whole = not any(x.lanes or x.kind.is_float for x in values)
+    if is_whole and (all(x.kind is BOOL for x in values) or any(isinstance(x, float) for x in operands)):
         values = [as_value(x) for x in operands]
     lead = max(values, key=lambda x: (x.lanes, x.kind.is_float, x.kind.bits))
     return [filled(x, lead.kind, lead.lanes) for x in operands]

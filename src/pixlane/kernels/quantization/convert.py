@@ -106,7 +106,7 @@ def spread_channels(job: Job, parameters: int, position: int, count: int, scales
     """Give each of `count` elements from `position` on its channel's scale and zero point."""
     channel = position // job.run % job.channels
     for x in range(-(position % job.run), count, job.run):
-        for place in range(max(x, 0), x + job.run, 8):  # what spills over is overwritten next
+        for place in range(max(x, 0), min(x + job.run, count), 8):  # what spills over is overwritten next
             store(scales + place, splat(at(parameters, F32)[2 * channel], F32, 8))
             store(zero_points + place, splat(at(parameters, I32)[2 * channel + 1], I32, 8))
         channel = channel + 1 if channel + 1 < job.channels else 0

@@ -70,8 +70,10 @@ class RoiAlignSelector(NamedTuple):
 def _least_areas(scales: Sequence[float], canonical: Any) -> list[float]:
     """Level k takes the boxes for which floor(level + log2(sqrt(area) / side) + 1e-6) is k."""
     side, level = as_positive("canonical_scale", canonical[0]), as_integer("canonical_level", canonical[1], -64, 64)
-    first = int(-math.log2(scales[0]))
-    return [side * side * 4.0 ** (first + index - level - 1e-6) for index in range(len(scales))]
+    first, last = int(-math.log2(scales[0])), int(-math.log2(scales[-1]))
+    return [
+        side * side * 4.0 ** (k - level - 1e-6) if k <= last else math.inf for k in range(first, first + len(scales))
+    ]
 
 
 def check_maps(maps: Sequence[Any], layout: Any) -> str:
@@ -173,18 +175,30 @@ def _by_channels(work: _Work, first: int = 0) -> tuple[list[Step], int, int]:
     return [work.step(pool_channels(work.form, lanes), layout._replace(first=first))], scratch, 0
 
 
+def copies_of(pooling: Pooling, channels: int, size: int) -> tuple[list[Level], int]:
+    """The levels as dense copies of some channels, with those last, and the bytes that all of them take."""
+    copies, end = [], 0
+    for level in pooling.levels.records:
+        pitch = level.width * channels * size
+        copies.append(
+            level._replace(
+                batch_stride=level.height * pitch,
+                channel_stride=size,
+                pitch=pitch,
+                stride=channels * size,
+                in_workspace=end,
+            )
+        )
+        end += pooling.images * level.height * pitch
+    return copies, end
+
+
 def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
     """Some channels at a time are copied to lie together, and pooled from there."""
     size, images, channels = work.form.kind.size, work.pooling.images, work.job.channels
     pixels = images * sum(level.height * level.width for level in work.levels)
     count = next((n for n in (128, 64) if n <= channels and n * pixels * size <= SLAB_BYTES), LEAST_SLAB)
-    copies, workspace, steps = [], 0, []
-    for level in work.levels:
-        pitch = level.width * count * size
-        copies.append(
-            Level(*level[:2], level.height * pitch, size, pitch, count * size, level.scale, level.least_area, workspace)
-        )
-        workspace += images * level.height * pitch
+    (copies, workspace), steps = copies_of(work.pooling, count, size), []
     pooling = work.pooling._replace(levels=Block(*copies))
     on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
     for first in (min(start, channels - count) for start in range(0, channels, count)):

@@ -23,9 +23,10 @@ class Nearest(NamedTuple):
     m: int
     coordinates: str = "asymmetric"
     like: str | None = None
+    ratio: float = 0  # torch's step, if it is not n / m
 
     def indices(self) -> np.ndarray:
-        n, m, coordinates, like = self
+        n, m, coordinates, like, ratio = self
         i = np.arange(m)
         step, origin, unit = mapping(n, m, coordinates)
         if coordinates == "half_pixel" and like in (*PILLOWS, "opencv"):
@@ -34,7 +35,7 @@ class Nearest(NamedTuple):
             return i * (1 / (m / n))
         if coordinates != "align_corners" and like == "torch":
             centres = i + 0.5 * (coordinates == "half_pixel")
-            return centres.astype(np.float32) * (np.float32(n) / np.float32(m))
+            return centres.astype(np.float32) * np.float32(ratio or n / m)
         if coordinates == "asymmetric":
             return i * step // unit
         return (2 * (i * step + origin) + unit) // (2 * unit)  # halves round up
@@ -124,9 +125,20 @@ def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, g
 
 
 def filter_axis(
-    n: int, m: int, method: str, antialias: bool, coordinates: str, border: int, like: str | None, single: bool
+    n: int,
+    m: int,
+    method: str,
+    antialias: bool,
+    coordinates: str,
+    border: int,
+    like: str | None,
+    single: bool,
+    ratio: float = 0,
 ) -> Sampling:
-    """`single` says that the data is float32 or narrower, for which torch's coordinates are float32."""
+    """`single` says that the data is float32 or narrower, for which torch's coordinates are float32.
+
+    `ratio` is torch's step, if it is not n / m.
+    """
     if n == m:
         return Nearest(n, m)
     sharper = like == "opencv" or (like == "torch" and not antialias)
@@ -138,7 +150,8 @@ def filter_axis(
     step, origin, unit = mapping(n, m, coordinates)
     if like == "torch" and coordinates != "asymmetric":
         corners = coordinates == "align_corners"
-        scale = 0.0 if corners and m == 1 else float(np.float32(step / unit) if single else step / unit)
+        scale = 0.0 if corners and m == 1 else ratio or step / unit
+        scale = float(np.float32(scale)) if single else scale
         if antialias:
             return Filtered(
                 *kernel, scale, 0, 1, lead=0.5, lag=0.5, inverse=1 / max(scale, 1), centre_in_float32=single

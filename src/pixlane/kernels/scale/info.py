@@ -51,11 +51,11 @@ class Recipe:
     out_zero_point: int
     rescales: bool
 
-    def sampling(self, n: int, m: int, shrinks: bool, grows: bool) -> Sampling:
+    def sampling(self, n: int, m: int, shrinks: bool, grows: bool, ratio: float = 0) -> Sampling:
         """One axis. Whether either axis of the image shrinks, or grows, decides some peers' rules."""
         method, coordinates, like = self.method, self.coordinates, self.like
         if method == "nearest" or (method == "area" and like == "acl" and not shrinks):
-            return Nearest(n, m, coordinates, like)
+            return Nearest(n, m, coordinates, like, ratio)
         if not shrinks and not grows:
             return Nearest(n, m)
         if method == "area":
@@ -63,7 +63,7 @@ class Recipe:
         options = method, self.antialias, coordinates, self.border, like
         if self.dtype == np.uint8 and options == ("bilinear", False, "half_pixel", REPLICATE, "opencv"):
             return OpenCvPair(n, m, is_area=False, is_uint8=True)
-        return filter_axis(n, m, *options, single=self.dtype.char in "ef")
+        return filter_axis(n, m, *options, single=self.dtype.char in "ef", ratio=ratio)
 
 
 _shared = lru_cache(256)(Recipe)  # equal recipes are one object, so that they share their tables

@@ -3,11 +3,13 @@
 from typing import Any
 
 from ...runtime.checks import as_layout, as_nchw, as_size
-from ...runtime.plan import Plan, Spec, output
+from ...runtime.plan import Plan, Spec, output, remembered
 from ..rows.stage import Row
+from .arithmetic import Axis
 from .halves import Ends, Span, axes_for, halves_for
 from .info import Recipe, recipe_for
 from .pipeline import Pipe, pipeline_step, scratch_for
+from .weights import Sampling
 
 
 def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
@@ -29,6 +31,18 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     shape = batch, channels // together, y[2] - y[1]
     step = pipeline_step((pipe,), (1, 0, dst_h, dst_n, dst_c), shape, across.route.block, nanoseconds)
     return Plan((step,), result, scratch_for(across.route, down.vertical), name=across.name)
+
+
+@remembered
+def _axis_of(kind: type, sampling: Sampling) -> Axis:
+    """The type is part of the key, since tuples of different types can be equal."""
+    return Axis(sampling)
+
+
+def plan_samplings(src: Any, dst: Any, recipe: Recipe, layout: str, down: Sampling, across: Sampling) -> Plan:
+    """Plan checked arguments whose taps lie where `resize` has no option to put them."""
+    y, x = _axis_of(type(down), down), _axis_of(type(across), across)
+    return plan_spans(src, dst, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))
 
 
 def resized_shape(shape: tuple[int, ...], layout: str, size: tuple[int, int]) -> tuple[int, ...]:

@@ -1,0 +1,146 @@
+"""Time pixlane beside its peers. Without arguments, it rewrites docs/performance.md and its chart."""
+
+import argparse
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+import suites
+import torch
+from timing import measure, race
+
+import pixlane as px
+from pixlane.simd.target import TARGET
+
+DOCS = Path(__file__).parents[1] / "docs"
+PACKAGES = [
+    "numpy",
+    "numba",
+    "pillow",
+    "opencv-python-headless",
+    "torch",
+    "torchvision",
+    "onnxruntime",
+    "cykooz.resizer",
+]
+START_UP = "import time; t = time.perf_counter(); import numpy as np, pixlane as px; px.resize(np.zeros((1080, 1920, 3), 'u1'), (224, 224)); print(time.perf_counter() - t)"
+
+
+def row(result):
+    return f"| {result.name} | {result.ours * 1e6:,.1f} | {result.peer} | {result.theirs * 1e6:,.1f} | {result.speedup:.2f}x |"
+
+
+def table(results):
+    return "\n".join(
+        ["| job | pixlane, us | fastest peer | its time, us | speed-up |", "|---|--:|---|--:|--:|", *map(row, results)]
+    )
+
+
+def run(suite, only="", **settings):
+    results = []
+    for job in suite():
+        if re.search(only, job.name):
+            results.append(measure(job, **settings))
+            print(row(results[-1]), flush=True)
+    return results
+
+
+def second_thread():
+    """Each headline job's gain from two threads."""
+
+    def on(count, call):
+        px.set_num_threads(count)
+        return call()
+
+    lines = ["| job | one thread, us | gain from a second |", "|---|--:|--:|"]
+    for job in suites.headline():
+        times = race({count: lambda count=count, job=job: on(count, job.ours) for count in (1, 2)}, 5, 0.02)
+        lines.append(f"| {job.name} | {times[1] * 1e6:,.0f} | {times[1] / times[2]:.2f}x |")
+        print(lines[-1], flush=True)
+    px.set_num_threads(1)
+    return "\n".join(lines)
+
+
+def start_up():
+    """Seconds from nothing to a first resize, with an empty cache and then with that one."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings = os.environ | {"PIXLANE_CACHE_DIR": folder}
+        cold, *warm = (float(subprocess.check_output([sys.executable, "-c", START_UP], env=settings)) for _ in range(6))
+    return cold, statistics.median(warm)
+
+
+def draw(results):
+    from matplotlib.figure import Figure
+
+    figure = Figure((11, 0.3 * len(results) + 0.8), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(
+        [result.name for result in results], [result.speedup - 1 for result in results], 0.7, left=1, color="#2a6f97"
+    )
+    axes.bar_label(bars, [f" {result.speedup:.1f}x {result.peer}" for result in results], fontsize=9)
+    axes.set(
+        xscale="log",
+        xlim=(0.8, 400),
+        ylim=(len(results) - 0.4, -0.6),
+        xlabel=f"times the fastest peer's speed, one {TARGET.isa} core",
+    )
+    axes.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.minorticks_off()
+    axes.tick_params(labelsize=9, left=False)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    figure.savefig(DOCS / "speed.png", dpi=90)
+
+
+def write_page():
+    headline, ways_in, sweep = run(suites.headline), run(suites.ways_in), run(suites.sweep, rounds=3, seconds=0.006)
+    raced, (cold, warm) = [result for result in sweep if result.peer != "none"], start_up()
+    lost = sorted((result for result in raced if result.speedup < 1), key=lambda result: result.speedup)
+    page = (
+        (Path(__file__).with_name("performance.md.in"))
+        .read_text()
+        .format(
+            machine=f"{TARGET.cpu} ({TARGET.isa}), {os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}",
+            versions=", ".join(f"{name} {version(name)}" for name in PACKAGES),
+            headline=table(headline),
+            mean=statistics.geometric_mean(result.speedup for result in headline),
+            ways_in=table(ways_in),
+            raced=len(raced),
+            swept=len(sweep),
+            sweep_mean=statistics.geometric_mean(result.speedup for result in raced),
+            lost=table(lost) if lost else "There are none.",
+            threads=second_thread(),
+            cold=cold,
+            warm=warm,
+        )
+    )
+    (DOCS / "performance.md").write_text(page)
+    draw(headline)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "suite", nargs="?", choices=["headline", "ways_in", "sweep", "threads"], help="only print this one"
+    )
+    parser.add_argument("--only", default="", help="a regular expression for the jobs' names")
+    arguments = parser.parse_args()
+    for limit in (px.set_num_threads, cv2.setNumThreads, torch.set_num_threads):
+        limit(1)
+    if arguments.suite == "threads":
+        second_thread()
+    elif arguments.suite:
+        run(getattr(suites, arguments.suite), arguments.only, rounds=3, seconds=0.006)
+    else:
+        write_page()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,203 @@
+"""Which jobs are timed: the headline ones, each way in, and a sweep for slow corners."""
+
+import tempfile
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import dask.array as da
+import jobs
+import numpy as np
+import torch
+import torchvision
+from jobs import noise
+from onnx.reference import ReferenceEvaluator
+from PIL import Image
+from timing import Job
+
+import pixlane as px
+import pixlane.dask
+import pixlane.onnx
+import pixlane.torch
+from pixlane import cli
+from pixlane.kernels import ScaleInfo, ScaleKernel
+from pixlane.runtime import Tensor
+
+
+def headline():
+    frame, photo = noise((1080, 1920, 3), "uint8"), noise((427, 640, 3), "uint8")
+    yield jobs.preprocess(frame, (384, 384), "bilinear", False)
+    yield jobs.preprocess(photo, (224, 224), "bicubic", True)
+    yield jobs.crops(frame, 64, (224, 224), fresh=False)
+    yield jobs.crops(frame, 64, (224, 224), fresh=True)
+    yield jobs.resize_like_pillow(photo, (256, 383))
+    yield jobs.resize(frame, (384, 683), "bilinear", False)
+    yield jobs.resize(photo, (800, 1199), "bilinear", False)
+    yield jobs.resize(frame, (384, 683), "nearest")
+    yield jobs.resize(frame, (320, 569), "area")
+    yield jobs.resize(frame, (256, 455), "bilinear")
+    yield jobs.resize(noise((3000, 4000, 3), "uint8"), (768, 1024), "lanczos")
+    yield jobs.resize(noise((480, 640, 3), "float32"), (300, 400), "bilinear", False)
+    yield jobs.resize(noise((1, 21, 64, 64), "float32"), (512, 512), "bilinear", False, "NCHW")
+    yield jobs.resize_data_set((224, 224))
+    yield jobs.roi_align(noise((1, 256, 100, 152), "float32"), "NCHW", 1000, 7, 2)
+    yield jobs.roi_align(noise((1, 100, 152, 256), "float32"), "NHWC", 1000, 7, 2)
+    yield jobs.quantize(noise((3, 224, 224), "float32"))
+    yield jobs.min_max(frame, (0, 1))
+    yield jobs.pad(noise((224, 224, 3), "uint8"), 32, "reflect")
+
+
+def _pyramid(boxes, backward):
+    maps = {str(level): torch.randn(1, 256, 200 >> level, 304 >> level, requires_grad=backward) for level in range(4)}
+    job, grad = (
+        (maps, [torch.from_numpy(jobs.random_boxes(boxes, 800, 1216, 20, 600))], [(800, 1216)]),
+        torch.randn(boxes, 256, 7, 7),
+    )
+
+    def run(pooler):
+        pooled = pooler(*job)
+        return torch.autograd.grad(pooled, list(maps.values()), grad)[2] if backward else pooled
+
+    ours, theirs = (
+        partial(run, each.MultiScaleRoIAlign(list(maps), 7, 2)) for each in (pixlane.torch, torchvision.ops)
+    )
+    return Job(
+        f"torch MultiScaleRoIAlign, {boxes} boxes, forward{' and backward' * backward}",
+        ours,
+        {"torchvision": theirs},
+        1e-3,
+    )
+
+
+def _command(folder):
+    for index in range(20):
+        Image.fromarray(px.resize(noise((60, 80, 3), "uint8"), (600, 800))).save(folder / f"{index}.jpg")
+
+    def ours():
+        cli.main(
+            [
+                "preprocess",
+                str(folder),
+                "-o",
+                str(folder / ".x.npy"),
+                "--size",
+                "224",
+                "--like",
+                "pillow",
+                "--overwrite",
+            ]
+        )
+        return np.load(folder / ".x.npy", "r")
+
+    def theirs():
+        images = [
+            Image.open(path).resize((224, 224), Image.Resampling.BILINEAR) for path in sorted(folder.glob("*.jpg"))
+        ]
+        np.save(folder / ".y.npy", np.array(images, np.float32).transpose(0, 3, 1, 2) / 255)
+        return np.load(folder / ".y.npy", "r")
+
+    return Job("command: preprocess 20 JPEGs of 600x800", ours, {"Pillow + NumPy": theirs})
+
+
+def ways_in():
+    for source, size in [((48, 64), (32, 32)), ((720, 1280), (300, 533))]:
+        picture, planes = noise((*source, 3), "uint8"), noise((1, 3, *source), "float32")
+        label, function = (
+            f"{source[0]}x{source[1]} to {size[0]}x{size[1]}",
+            jobs.resize(picture, size, "bilinear", False),
+        )
+        kernel, dst = ScaleKernel(), Tensor(np.empty((*size, 3), np.uint8))
+        kernel.configure(Tensor(picture), dst, ScaleInfo(antialias=False))
+        yield function._replace(name=f"function: {label}")
+        yield function._replace(
+            name=f"kernel class: {label}", ours=lambda kernel=kernel, out=dst.array: kernel.run() or out
+        )
+        yield jobs.preprocess(picture, size, "bilinear", False)._replace(name=f"Preprocess: {label}")
+        ours, theirs = (
+            partial(each.interpolate, torch.from_numpy(planes), size, mode="bilinear")
+            for each in (pixlane.torch, torch.nn.functional)
+        )
+        yield Job(f"torch interpolate: {label}", ours, {"torch": theirs}, 1e-3)
+        model = jobs.onnx_model("Resize", planes, [None, None, np.array([1, 3, *size])], "float32", mode="linear")
+        ours, theirs = (
+            partial(ReferenceEvaluator(model, new_ops=ops).run, None, {"x": planes}) for ops in (pixlane.onnx.OPS, None)
+        )
+        yield Job(
+            f"ONNX Resize: {label}",
+            ours,
+            {"its evaluator": theirs, "ONNX Runtime": jobs.by_onnxruntime(model, planes)},
+            1e-3,
+        )
+    scene = da.from_array(noise((8192, 8192, 3), "uint8"), (2048, 2048, 3), name=False)
+    ours, theirs = pixlane.dask.resize(scene, (1024, 1024), method="area"), da.coarsen(np.mean, scene, {0: 8, 1: 8})
+    yield Job(
+        "Dask resize area: 8192x8192 to 1024x1024",
+        partial(ours.compute, scheduler="sync"),
+        {"dask coarsen": partial(theirs.compute, scheduler="sync")},
+        1,
+    )
+    yield _pyramid(1000, backward=False)
+    yield _pyramid(512, backward=True)
+    with tempfile.TemporaryDirectory() as folder:
+        yield _command(Path(folder))
+
+
+METHODS = [
+    ("nearest", False),
+    ("bilinear", False),
+    ("bilinear", True),
+    ("bicubic", True),
+    ("lanczos", True),
+    ("area", False),
+]
+
+
+def sweep():
+    for (method, antialias), dtype, layout in product(
+        METHODS, ["uint8", "int8", "int16", "uint16", "float16", "float32", "float64"], ["HWC", "CHW"]
+    ):
+        yield jobs.resize(
+            noise((301, 403, 3) if layout == "HWC" else (3, 301, 403), dtype), (173, 239), method, antialias, layout
+        )
+    for (method, antialias), dtype in product(METHODS[:4], ["uint8", "float32"]):
+        for channels in (1, 2, 4, 5, 8, 21, 64, 600):
+            yield jobs.resize(
+                noise((53, 3000 // channels + 40, channels), dtype), (77, 2000 // channels + 20), method, antialias
+            )
+        for source, size in [
+            ((2000, 2100), (20, 21)),
+            ((1100, 1300), (57, 61)),
+            ((31, 33), (620, 660)),
+            ((900, 90), (110, 700)),
+            ((90, 900), (700, 110)),
+        ]:
+            yield jobs.resize(noise((*source, 3), dtype), size, method, antialias, allocates=True)
+        image = noise((500, 700, 4), dtype)
+        for view in (
+            image[50:450, 60:610],
+            image[..., :3],
+            image[..., 2::-1],
+            image[::2, ::2],
+            image.transpose(1, 0, 2),
+        ):
+            yield jobs.resize(view, (211, 223), method, antialias)
+        yield jobs.resize(noise((300, 8, 8, 3), dtype), (14, 14), method, antialias, "NHWC")
+        yield jobs.resize(noise((4, 256, 7, 7), dtype), (14, 14), method, antialias, "NCHW")
+    for channels, layout, count in product((1, 3, 16, 600), ("NCHW", "NHWC"), (3, 200)):
+        yield jobs.roi_align(
+            noise([{"N": 1, "C": channels}.get(axis, 57) for axis in layout], "float32"), layout, count, 7, 0
+        )
+    for shape, axis in [((9,), None), ((301, 403, 3), 2), ((64, 300, 3, 3), 0), ((64, 300, 3, 3), 1), ((90, 5000), 1)]:
+        yield jobs.quantize(noise(shape, "float32"), axis)
+    yield jobs.quantize(noise((500, 700), "float32")[:, ::2])
+    for dtype, axis in product(["uint8", "int16", "int64", "float16", "float32", "float64"], [None, 0, 1, 2, (0, 1)]):
+        yield jobs.min_max(noise((301, 403, 3), dtype), axis)
+    for view, axis in [
+        (noise((2048, 49), "float32"), 1),
+        (noise((500, 700, 3), "uint8")[..., 0], None),
+        (noise(9, "float32"), None),
+    ]:
+        yield jobs.min_max(view, axis)
+    for mode, width, dtype in product(["constant", "replicate", "reflect"], (1, 5), ["uint8", "float32"]):
+        yield jobs.pad(noise((301, 403, 3), dtype), width, mode)
+        yield jobs.pad(noise((4, 64, 14, 14), dtype), width, mode, "NCHW")

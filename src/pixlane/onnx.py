@@ -1,0 +1,227 @@
+"""ONNX operators on pixlane's kernels: `onnx.reference.ReferenceEvaluator(model, new_ops=OPS)`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import functions as px
+from .extras import importing
+from .kernels.quantization.planner import CODES
+from .kernels.scale.axes import Nearest
+from .kernels.scale.info import FILTERED_DTYPES, recipe_for
+from .kernels.scale.onnx_axes import COORDINATES, ROUNDINGS, OnnxAxis, onnx_sampling
+from .kernels.scale.planner import plan_samplings
+from .runtime.checks import MAX_SIDE, as_dtype, as_integer, as_layout, as_positive, one_of
+from .runtime.dispatch import call
+from .runtime.plan import Plan
+
+with importing("onnx"):
+    from onnx import helper
+    from onnx.reference.op_run import OpRun
+
+
+class _Operator(OpRun):  # type: ignore[misc]
+    """The evaluator passes the node's attributes, with the latest opset's defaults, as keywords."""
+
+    op_domain = ""
+
+    @property
+    def opset(self) -> int:
+        return int(self.run_params["opsets"][self.onnx_node.domain])
+
+
+def _image_axes(changed: Sequence[int], rank: int) -> Iterator[int]:
+    """Kernels work on two neighbouring axes. This gives the first of each such pair, until all are covered."""
+    done = -1
+    for axis in sorted(changed):
+        if axis > done:
+            yield min(axis, rank - 2)
+            done = axis + 1
+
+
+def _as_images(array: np.ndarray, row: int) -> np.ndarray:
+    return array.reshape(math.prod(array.shape[:row]), *array.shape[row : row + 2], math.prod(array.shape[row + 2 :]))
+
+
+def _as_axes(axes: Any, rank: int) -> list[int]:
+    return list(range(rank)) if axes is None else [as_integer("an axis", axis, -rank, rank - 1) % rank for axis in axes]
+
+
+def _plan_resize(src: Any, out: Any, y: OnnxAxis | None, x: OnnxAxis | None, mode: str, *rules: Any) -> Plan:
+    as_layout("NHWC", src.shape, "X")
+    recipe = recipe_for(
+        src.dtype, "nearest" if mode == "nearest" else "bilinear", False, "half_pixel", None, 0, None, None, None
+    )
+    samplings = (
+        onnx_sampling(axis, mode, *rules) if axis else Nearest(n, n)
+        for axis, n in zip((y, x), src.shape[1:3], strict=True)
+    )
+    return plan_samplings(src, out, recipe, "NHWC", *samplings)
+
+
+def _resize_two_axes(
+    array: np.ndarray, row: int, pair: list[OnnxAxis | None], rules: tuple[Any, ...], fill: float
+) -> np.ndarray:
+    size = [axis.m if axis else side for axis, side in zip(pair, array.shape[row:], strict=False)]
+    out = np.empty((*array.shape[:row], *size, *array.shape[row + 2 :]), array.dtype)
+    outputs = [axis.computed() if axis else range(side) for axis, side in zip(pair, size, strict=True)]
+    if list(map(len, outputs)) != size:
+        out.fill(fill)
+    rows, columns = (slice(part.start, part.stop if part.stop >= 0 else None, part.step) for part in outputs)
+    if out.size and all(outputs):
+        call(_plan_resize, (*pair, *rules), (_as_images(array, row), _as_images(out, row)[:, rows, columns]))
+    return out
+
+
+class Resize(_Operator):
+    def _axes(
+        self, shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, given: dict[str, Any]
+    ) -> dict[int, OnnxAxis]:
+        """The axes that change."""
+        axes, coordinates = (
+            _as_axes(given["axes"], len(shape)),
+            one_of("coordinate_transformation_mode", given["coordinate_transformation_mode"], COORDINATES),
+        )
+        has_sizes, sides = sizes is not None and sizes.size > 0, [shape[axis] for axis in axes]
+        if (scales is not None and scales.size > 0) == has_sizes or (sizes if has_sizes else scales).shape != (
+            len(axes),
+        ):
+            raise ValueError(f"Resize needs either scales or sizes, with one value for each of the axes {axes}")
+        if has_sizes:
+            sizes = [as_integer("sizes", m, 0, MAX_SIDE if n else 0) for n, m in zip(sides, sizes, strict=True)]
+            scales = [m / n if n else 1.0 for n, m in zip(sides, sizes, strict=True)]
+            if (
+                one_of(
+                    "keep_aspect_ratio_policy",
+                    given["keep_aspect_ratio_policy"],
+                    ("stretch", "not_larger", "not_smaller"),
+                )
+                != "stretch"
+            ):
+                scales = [(min if given["keep_aspect_ratio_policy"] == "not_larger" else max)(scales)] * len(axes)
+                sizes = [int(scales[0] * n + 0.5) for n in sides]
+        else:
+            scales = [as_positive("scales", scale) for scale in scales]
+            sizes = [
+                as_integer("a resized side", int(scale * n), 0, MAX_SIDE)
+                for scale, n in zip(scales, sides, strict=True)
+            ]
+        regions = [(0, 1)] * len(axes)
+        if coordinates == "tf_crop_and_resize":
+            if roi is None or roi.shape != (2 * len(axes),) or not np.isfinite(roi).all():
+                raise ValueError(f"roi is {roi}; it must hold a finite start and end for each of the axes {axes}")
+            regions = roi.reshape(2, -1).T.tolist()
+        found = zip(axes, sides, sizes, scales, regions, strict=True)
+        return {
+            axis: OnnxAxis(n, m, scale, coordinates, *region)
+            for axis, n, m, scale, region in found
+            if (m, scale, *region) != (n, 1, 0, 1)
+        }
+
+    def _run(self, x: Any, roi: Any = None, scales: Any = None, sizes: Any = None, **given: Any) -> tuple[Any]:
+        if self.opset < 11:  # it had only scales, and one convention
+            roi, scales, given = (
+                None,
+                roi,
+                given | {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
+            )
+        mode, axes = (
+            one_of("mode", given["mode"], ("nearest", "linear", "cubic")),
+            self._axes(x.shape, roi, scales, sizes, given),
+        )
+        rules = (
+            mode,
+            one_of("nearest_mode", given["nearest_mode"], ROUNDINGS),
+            float(given["cubic_coeff_a"]),
+            given["antialias"],
+            given["exclude_outside"],
+        )
+        result, axes = x[None], {axis + 1: each for axis, each in axes.items()}
+        rows = list(_image_axes(list(axes), result.ndim))
+        if mode != "nearest" and x.dtype.kind in "iuf" and (len(rows) > 1 or x.dtype.name not in FILTERED_DTYPES):
+            result = result.astype(np.promote_types(x.dtype, np.float32))  # to be rounded only once
+        for row in rows:
+            result = _resize_two_axes(
+                result, row, [axes.pop(row, None), axes.pop(row + 1, None)], rules, given["extrapolation_value"]
+            )
+        if x.dtype.kind in "iu" and result.dtype != x.dtype:
+            result = np.rint(result).clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        return (result[0, ...].astype(x.dtype, copy=not rows),)
+
+
+class RoiAlign(_Operator):
+    def _run(self, x: Any, rois: Any, batch_indices: Any, **given: Any) -> tuple[Any]:
+        aligned = self.opset >= 16 and given["coordinate_transformation_mode"] == "half_pixel"
+        options = {name: given[name] for name in ("spatial_scale", "sampling_ratio", "mode")}
+        size, boxes = (given["output_height"], given["output_width"]), np.column_stack([batch_indices, rois])
+        return (px.roi_align(x, boxes, size, aligned=aligned, layout="NCHW", like="onnx", **options),)
+
+
+def _channel_axis(scale: Any, given: dict[str, Any]) -> Any:
+    if given.get("block_size") or scale.ndim > 1:
+        raise ValueError(f"the scale has shape {scale.shape} or a block_size; blocked scales are not supported")
+    return given["axis"] if scale.size > 1 else None
+
+
+def _named_dtype(given: dict[str, Any], default: Any) -> Any:
+    return helper.tensor_dtype_to_np_dtype(given["output_dtype"]) if given.get("output_dtype") else default
+
+
+class QuantizeLinear(_Operator):
+    def _run(self, x: Any, scale: Any, zero_point: Any = None, **given: Any) -> tuple[Any]:
+        """The division is in float32, whatever `precision` asks."""
+        dtype = as_dtype(
+            "the output's dtype", _named_dtype(given, np.uint8 if zero_point is None else zero_point.dtype), CODES
+        )
+        return (
+            px.quantize(x, scale, 0 if zero_point is None else zero_point, dtype, axis=_channel_axis(scale, given)),
+        )
+
+
+class DequantizeLinear(_Operator):
+    def _run(self, x: Any, scale: Any, zero_point: Any = None, **given: Any) -> tuple[Any]:
+        dtype, axis = _named_dtype(given, scale.dtype), _channel_axis(scale, given)
+        return (px.dequantize(x, scale, 0 if zero_point is None else zero_point, dtype, axis=axis),)
+
+
+class DynamicQuantizeLinear(_Operator):
+    def _run(self, x: Any) -> tuple[Any, ...]:
+        return px.quantize_dynamic(x)
+
+
+class Pad(_Operator):
+    def _run(self, data: Any, pads: Any = None, value: Any = None, axes: Any = None, /, **given: Any) -> tuple[Any]:
+        if self.opset < 11:  # these were attributes
+            pads, value = given.get("pads", given.get("paddings")), given.get("value")
+        mode = one_of("mode", given["mode"], ("constant", "edge", "reflect", "wrap")).replace("edge", "replicate")
+        axes, value = _as_axes(axes, data.ndim), 0 if value is None or not np.size(value) else np.ravel(value)[0]
+        if np.shape(pads) != (2 * len(axes),):
+            raise ValueError(f"pads is {pads}; it must hold a start and an end for each of the axes {axes}")
+        widths = np.zeros((data.ndim + 1, 2), np.int64)
+        widths[np.add(axes, 1, dtype=int, casting="unsafe")] = np.reshape(pads, (2, -1)).T
+        result, shape = data[None], (1, *data.shape) + widths.sum(1)  # noqa: RUF005
+        result = result[
+            tuple(
+                slice(-min(start, 0), max(side + min(end, 0), 0))
+                for side, (start, end) in zip(result.shape, widths.tolist(), strict=True)
+            )
+        ]
+        if not result.size and shape.min() >= 0 and (mode == "constant" or not shape.all()):
+            return (np.full(shape[1:], value, data.dtype),)
+        if not result.size:
+            raise ValueError(f"pads is {pads}; for data of shape {data.shape}, that leaves nothing to pad from")
+        widths = widths.clip(0)
+        for row in _image_axes(np.flatnonzero(widths.any(1)).tolist(), result.ndim):
+            padded = px.pad(
+                _as_images(result, row), widths[row : row + 2].tolist(), mode=mode, value=value, layout="NHWC"
+            )
+            result, widths[row : row + 2] = (
+                padded.reshape(*result.shape[:row], *padded.shape[1:3], *result.shape[row + 2 :]),
+                0,
+            )
+        return (result[0, ...],)
+
+
+OPS = [Resize, RoiAlign, QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, Pad]

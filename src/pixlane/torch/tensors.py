@@ -1,0 +1,38 @@
+"""Registering ops, and going between tensors and the arrays that kernels take."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_LIBRARY = torch.library.Library("pixlane", "DEF")
+Function = Callable[..., Any]
+
+
+def register(
+    schema: str, on_cpu: Function, fake: Function, backward: Function, remember: Function | None = None
+) -> None:
+    """Define torch.ops.pixlane.<name>. `fake` gives the result's geometry, and `remember` sets up `backward`'s context."""
+    name = _LIBRARY.define(schema)
+    _LIBRARY.impl(name, on_cpu, "CPU")
+    torch.library.register_fake(f"pixlane::{name}", fake, lib=_LIBRARY)
+    torch.library.register_autograd(f"pixlane::{name}", backward, setup_context=remember, lib=_LIBRARY)
+
+
+def as_array(tensor: Tensor) -> Any:
+    """The tensor's own memory. NumPy has no bfloat16, so that alone is copied, to float32."""
+    return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
+
+
+def is_channels_last(tensor: Tensor) -> Any:
+    return tensor.shape[1] > 1 and tensor.stride(1) < tensor.stride(3)  # of slices too
+
+
+def empty_like(tensor: Tensor, shape: Sequence[Any], dtype: torch.dtype, channels_last: bool) -> Tensor:
+    memory_format = torch.channels_last if channels_last else torch.contiguous_format
+    return torch.empty(shape, dtype=dtype, device=tensor.device, memory_format=memory_format)
+
+
+def computed_as(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype is torch.bfloat16 else dtype
