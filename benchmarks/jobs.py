@@ -85,7 +85,8 @@ def resize(src, size, method, antialias=True, layout="HWC", allocates=False):
         peers["OpenCV"] = partial(cv2.resize, src, size[::-1], out, interpolation=CV_METHODS[method])
     if is_picture and antialias and src.shape[2] in (1, 3, 4) and src.flags.c_contiguous:
         peers["fast_image_resize"] = by_fast_image_resize(src, size, method)
-    name = f"resize {method}{' antialiased' * antialias} {layout} {describe(src)} to {size[0]}x{size[1]}{', no out' * allocates}"
+    name = f"resize {method}{' antialiased' * antialias} {layout} {describe(src)} to {size[0]}x{size[1]}"
+    name += ", no out" * allocates
     return Job(
         name,
         partial(px.resize, src, size, out=out, **options),

@@ -30,11 +30,18 @@ PACKAGES = [
     "onnxruntime",
     "cykooz.resizer",
 ]
-START_UP = "import time; t = time.perf_counter(); import numpy as np, pixlane as px; px.resize(np.zeros((1080, 1920, 3), 'u1'), (224, 224)); print(time.perf_counter() - t)"
+START_UP = """
+import time
+start = time.perf_counter()
+import numpy as np, pixlane as px
+px.resize(np.zeros((1080, 1920, 3), "uint8"), (224, 224))
+print(time.perf_counter() - start)
+"""
 
 
 def row(result):
-    return f"| {result.name} | {result.ours * 1e6:,.1f} | {result.peer} | {result.theirs * 1e6:,.1f} | {result.speedup:.2f}x |"
+    ours, theirs = result.ours * 1e6, result.theirs * 1e6
+    return f"| {result.name} | {ours:,.1f} | {result.peer} | {theirs:,.1f} | {result.speedup:.2f}x |"
 
 
 def table(results):
@@ -107,7 +114,7 @@ def write_page():
         (Path(__file__).with_name("performance.md.in"))
         .read_text()
         .format(
-            machine=f"{TARGET.cpu} ({TARGET.isa}), {os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}",
+            machine=f"{TARGET.cpu} ({TARGET.isa}), {os.cpu_count()} cores, Python {platform.python_version()}",
             versions=", ".join(f"{name} {version(name)}" for name in PACKAGES),
             headline=table(headline),
             mean=statistics.geometric_mean(result.speedup for result in headline),

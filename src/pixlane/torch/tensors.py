@@ -13,7 +13,7 @@ Function = Callable[..., Any]
 def register(
     schema: str, on_cpu: Function, fake: Function, backward: Function, remember: Function | None = None
 ) -> None:
-    """Define torch.ops.pixlane.<name>. `fake` gives the result's geometry, and `remember` sets up `backward`'s context."""
+    """Define torch.ops.pixlane.<name>. `fake` gives the result's geometry, and `remember` fills the context."""
     name = _LIBRARY.define(schema)
     _LIBRARY.impl(name, on_cpu, "CPU")
     torch.library.register_fake(f"pixlane::{name}", fake, lib=_LIBRARY)
