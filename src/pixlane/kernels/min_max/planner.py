@@ -41,7 +41,7 @@ def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
                 *(dim for dim in dims if dim is not rows),
             ]
             return line, rows, (rows.size - 1) * rows.src, line.size
-        period, length, width = 1, inner.size, min(inner.size, lanes if inner.src <= 8 and inner.other else 256)
+        period, length, width = 1, inner.size, min(inner.size, lanes if inner.src <= 8 and inner.other else 512)
     return (
         inner._replace(size=width),
         Dim(-(-length // width), width * inner.src, 0),

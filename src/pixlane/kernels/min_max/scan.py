@@ -24,7 +24,7 @@ from ...simd.records import Address, read
 from ...simd.system import atomic_exchange
 from ...simd.target import VECTOR
 from ...simd.values import Ptr, Vec, generic
-from ..rows.walk import copy_elements, locate
+from ..rows.walk import copy_elements, gatherer, locate
 
 LINE = 1024  # elements
 SCRATCH = 3 * 8 * (LINE + 128)
@@ -139,6 +139,7 @@ def merge_as_one(scan: Scan, lows: Ptr, highs: Ptr, dst: Any, high_offset: Any) 
 @native
 def scanner(scan: Scan) -> Callable[..., None]:
     lanes, src_kind, kind, size, dst_size = scan.lanes, scan.src, scan.kind, scan.src.size, scan.dst.size
+    gather = gatherer(src_kind)
 
     @inline
     def lay_rows(width: int, src: int, span: int, pitch: int, last: int, lows: Any, highs: Any, is_fresh: bool) -> None:
@@ -187,7 +188,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
             else:
                 for start in range(0, span, job.pitch):
                     store(at(buffer, src_kind), splat(load(at(src + min(start, last), src_kind), 0), src_kind, lanes))
-                    copy_elements(buffer, size, src + min(start, last), job.stride, job.width, src_kind)
+                    gather(buffer, src + min(start, last), job.stride, job.width)
                     lay_rows(max(job.width, lanes), buffer, 1, 1, 0, lows, highs, dst != pending and start == 0)
             pending = dst
         merge_line(job, lows, highs, pending, True)

@@ -17,7 +17,7 @@ from ...simd.ops import address_of, at, clamp, load, lowest_lane, minimum, prefe
 from ...simd.records import Address, read
 from ...simd.target import TARGET, VECTOR
 from ...simd.values import Vec, generic, joined
-from ..rows.walk import copy_elements, locate
+from ..rows.walk import copy_elements, gatherer, locate
 
 LANES = max(32, VECTOR)
 CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, which share L1, and in others
@@ -114,8 +114,8 @@ def spread_channels(job: Job, parameters: int, position: int, count: int, scales
 
 @native
 def converter(how: Conversion) -> Callable[..., None]:
-    src_kind, dst_kind, src_size, dst_size = how.src, how.dst, how.src.size, how.dst.size
-    src_bytes, dst_bytes = LANES * src_size, LANES * dst_size
+    dst_kind, src_size, dst_size = how.dst, how.src.size, how.dst.size
+    src_bytes, dst_bytes, gather = LANES * src_size, LANES * dst_size, gatherer(how.src)
 
     @inline
     def one_channel(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
@@ -144,7 +144,7 @@ def converter(how: Conversion) -> Callable[..., None]:
             count = min(job.chunk, job.width - position)
             if job.src_stride != src_size or count < LANES:
                 store(at(src_buffer, I64), splat(0, I64, LANES))
-                copy_elements(src_buffer, src_size, src, job.src_stride, count, src_kind)
+                gather(src_buffer, src, job.src_stride, count)
                 src = src_buffer
             target = at(dst if job.dst_stride == dst_size and count >= LANES else dst_buffer, dst_kind)
             if job.run:

@@ -88,16 +88,17 @@ def copy_pixels() -> Callable[..., None]:
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
     ) -> None:
         plan = read(_Copies, args)
-        is_whole = plan.pixels == 1  # then the loop goes down the rows instead of along them
-        for row in range(1 if is_whole else count):
-            for run in range(plan.runs):
-                source, target = src + run * plan.src_run_stride, dst + row * dst_pitch + run * plan.dst_run_stride
-                if is_whole:
-                    steps = source + plan.offsets[0], dst_pitch, src_pitch, at(rows, I64), count
-                else:
-                    steps = source + at(rows, I64)[row] * src_pitch, plan.dst_pixel_stride, 1, plan.offsets, plan.pixels
-                source, dst_step, src_step, indices, length = steps
-                copy_runs(target, dst_step, source, src_step, indices, length, plan.run_bytes)
+        goes_down = plan.pixels < count  # the inner loop takes the longer way: down the rows, or along them
+        for turn in range(min(plan.pixels, count)):
+            if goes_down:
+                source, target = src + plan.offsets[turn], dst + turn * plan.dst_pixel_stride
+                dst_step, src_step, indices = dst_pitch, src_pitch, at(rows, I64)
+            else:
+                source, target = src + at(rows, I64)[turn] * src_pitch, dst + turn * dst_pitch
+                dst_step, src_step, indices = plan.dst_pixel_stride, 1, plan.offsets
+            for _run in range(plan.runs):
+                copy_runs(target, dst_step, source, src_step, indices, max(plan.pixels, count), plan.run_bytes)
+                source, target = source + plan.src_run_stride, target + plan.dst_run_stride
 
     return stage
 

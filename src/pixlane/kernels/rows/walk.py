@@ -1,15 +1,18 @@
 """Walking arrays of any rank and strides as a list of items, and reading numbers whose type only a plan knows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...simd.isa import convert
-from ...simd.kinds import F16, F32, F64, I8, I16, I32, I64, U8, U16, U32
-from ...simd.language import inline
+from ...simd.kinds import F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, Kind
+from ...simd.language import inline, op
+from ...simd.loops import overlapping
 from ...simd.ops import at, load, store
 from ...simd.records import read
+
+_RUN = 16
 
 
 class Dim(NamedTuple):
@@ -64,9 +67,35 @@ def locate(dims: int, count: int, item: int) -> tuple[int, int, int]:
 
 @inline
 def copy_elements(dst: Any, dst_stride: int, src: Any, src_stride: int, count: int, kind: Any) -> None:
-    """Elements that are not next to each other pass through a dense buffer, where vectors can reach them."""
     for index in range(count):
         store(at(dst + index * dst_stride, kind), load(at(src + index * src_stride, kind), 0))
+
+
+@op
+def _thin_out(dst: Any, src: Any, x: Any, step: int, kind: Any) -> None:
+    """Copy elements x + 1 to x + _RUN. The load ends on the last of them, so it never leaves the array."""
+    spread = (at(src, kind) + (x * step + 1)).load(_RUN * step)
+    (at(dst, kind) + (x + 1)).store(spread[list(range(step - 1, _RUN * step, step))])
+
+
+def gatherer(kind: Kind) -> Callable[..., None]:
+    """The function that copies elements to a dense buffer, where vectors can reach them."""
+    size = kind.size
+
+    @inline
+    def gather(dst: int, src: int, stride: int, count: int) -> None:
+        is_interleaved = count > _RUN and 2 * size <= stride <= 4 * size and stride % size == 0  # a picture's channel
+        copy_elements(dst, size, src, stride, 1 if is_interleaved else count, kind)
+        if is_interleaved:
+            for x in overlapping(count - 1, _RUN):
+                if stride == 2 * size:
+                    _thin_out(dst, src, x, 2, kind)
+                elif stride == 3 * size:
+                    _thin_out(dst, src, x, 3, kind)
+                else:
+                    _thin_out(dst, src, x, 4, kind)
+
+    return gather
 
 
 def number_code(dtype: np.dtype[Any]) -> int:

@@ -153,12 +153,12 @@ def _down(span: Span, arithmetic: Arithmetic | None, is_held: bool) -> Down:
 
 
 def _suits_corners(recipe: Recipe, y: Axis, x: Axis, arithmetic: Arithmetic, source: Row) -> bool:
-    """It does six multiplications for each output, so much enlarging of a few channels is better in two passes."""
+    """It does six multiplications for each output, so a few channels are better in two passes if rows are added."""
     form = arithmetic.first.form
     if y.taps > 2 or x.taps > 2 or recipe.rescales or recipe.border == CONSTANT:
         return False
     is_deep, is_colour = source.channels >= 8, source.channels >= 3 and form.src.size >= 4
-    return source.is_dense and (is_deep or (is_colour and y.m * x.m <= 2 * y.n * x.n))
+    return source.is_dense and (is_deep or (is_colour and y.m <= y.n))
 
 
 def _corner_halves(y: Span, x: Span, arithmetic: Arithmetic, ends: Ends, height: int) -> tuple[Across, Down]:
