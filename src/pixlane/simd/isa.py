@@ -29,6 +29,7 @@ _X86 = {
 _PACKS = {I16: "packssdw", U16: "packusdw", I8: "packsswb", U8: "packuswb"}
 
 
+HAS_DOUBLE_WINDOWS = TARGET.isa == "avx2"
 MARKS_OVERFLOW = TARGET.is_x86
 HAS_NAN_MINIMUM = TARGET.is_neon  # one instruction gives a minimum or maximum that propagates NaN
 
@@ -227,11 +228,14 @@ def load_blocks(addresses: Sequence[Any], kind: Kind, size: int = BLOCK) -> Vec:
     parts = [at(address, kind).load(size // kind.size) for address in addresses]
     if TARGET.isa != "avx2" or len(parts) != 2 or size != BLOCK:
         return joined(parts)
-    # A broadcast and a blend take half the time of an insert on Zen, but LLVM would merge them into one.
-    low, high = (joined([part.view(I32)] * 2) for part in parts)
+    # A broadcast and a blend take half the time of an insert on Zen.
+    return _low_and_high(*(joined([part.view(I32)] * 2) for part in parts)).view(kind)
+
+
+def _low_and_high(low: Vec, high: Vec) -> Vec:
+    """The low half of one AVX2 register and the high half of another, as a blend that LLVM cannot turn into inserts."""
     signature = ir.FunctionType(low.ir.type, [low.ir.type] * 2)
-    blended = builder().asm(signature, "vpblendd $$240, $2, $1, $0", "=x,x,x", [low.ir, high.ir], False)
-    return low.like(blended).view(kind)
+    return low.like(builder().asm(signature, "vpblendd $$240, $2, $1, $0", "=x,x,x", [low.ir, high.ir], False))
 
 
 @op
@@ -256,6 +260,18 @@ def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Any:
         byte = builder().extract_element(table.ir, (index + lane // TARGET.window_bytes * TARGET.window_bytes).ir)
         picked = picked.like(builder().insert_element(picked.ir, byte, ir_type(I32)(lane)))
     return select(indices < 128, picked, 0)
+
+
+@op
+def look_up_double(row: Any, starts: Ptr, patterns: Ptr) -> Any:
+    """Two rounds of `look_up` with half the loads, if HAS_DOUBLE_WINDOWS. Part k reads a vector at row + starts[2k].
+
+    a = a0 a1    the two windows of part 0, after their shuffle
+    b = b0 b1    result = a0|a1  b0|b1
+    """
+    tables = [at(row + load_constant(starts + 2 * k, 0), U8).load(VECTOR) for k in (0, 1)]
+    a, b = (_x86("pshufb", U8, tables[k], load_constant(patterns + k * VECTOR, VECTOR)).view(I32) for k in (0, 1))
+    return (_low_and_high(a, b) | joined([a[4:], b[:4]])).view(U8)
 
 
 @op

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simd.isa import look_up
+from ...simd.isa import HAS_DOUBLE_WINDOWS, look_up, look_up_double
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at, cast, load, lowest_lane, select, store
@@ -26,6 +26,7 @@ ZERO = 1 << 62  # as an offset, it yields a zero byte
 WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
 LONGEST_ROW = 1 << 19  # bytes; planning takes about 30 for each, so longer rows go another way
 PART = VECTOR // WINDOWS  # the bytes of a vector that one window feeds
+DOUBLE = -2  # as a number of rounds: two, whose windows lie side by side and are loaded as one
 
 
 class Program(NamedTuple):
@@ -45,22 +46,27 @@ def program_writer() -> Callable[..., int]:
     def write(offsets: int, parts: int, low: int, high: int, rounds: int, starts: int, patterns: int) -> int:
         """Cover each part's bytes with windows from left to right. Returns the rounds that this takes.
 
-        It writes only as many rounds as it is told that there are.
+        Told that number, it also writes them.
         """
-        most = 1
+        most, can_double = 1, HAS_DOUBLE_WINDOWS and high - low >= 2 * WINDOW
         for part in range(parts):
             wanted, turn = load(at(offsets, I64) + part * PART, PART), 0
             lowest = lowest_lane(wanted)
-            while lowest < ZERO or turn < rounds:
+            double = min(lowest, high - 2 * WINDOW)
+            can_double = can_double and lowest_lane(select(wanted < double + 2 * WINDOW, ZERO, wanted)) == ZERO
+            while lowest < ZERO or turn < max(rounds, 0 - rounds):
                 start = min(lowest, high - WINDOW) if lowest < ZERO else low
-                found, slot = (wanted < start + WINDOW, (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS)
-                if turn < rounds:
+                slot = (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS
+                if rounds == DOUBLE:
+                    start, slot = double + turn * WINDOW, 2 * part + turn
+                found = wanted < start + WINDOW
+                if rounds:
                     at(starts, I64)[slot] = start
                     store(on_boundary(at(patterns, U8)) + slot * PART, cast(select(found, wanted - start, 128), U8))
                 wanted, turn = select(found, ZERO, wanted), turn + 1
                 lowest = lowest_lane(wanted)
             most = max(most, turn)
-        return most
+        return DOUBLE if most == 2 and can_double else most
 
     return write
 
@@ -72,7 +78,8 @@ def plan_program(offsets: np.ndarray, extent: tuple[int, int]) -> Program:
     """
     parts, writer = offsets.size // PART, program_writer()
     rounds = invoke(writer, offsets, parts, *extent, 0, 0, 0)
-    starts, patterns = np.empty(parts * rounds, np.int64), np.empty(parts * rounds * PART + VECTOR, np.uint8)
+    slots = parts * abs(rounds)
+    starts, patterns = np.empty(slots, np.int64), np.empty(slots * PART + VECTOR, np.uint8)
     invoke(writer, offsets, parts, *extent, rounds, starts, patterns)
     return Program(rounds, starts, patterns)
 
@@ -88,15 +95,19 @@ def covering(count: int, lanes: int) -> np.ndarray:
 
 
 @op
-def one_round(rows: tuple[Vec, ...], starts: Any, patterns: Any, slot: Any) -> Vec:
-    return joined([look_up(row, starts + slot * WINDOWS, on_boundary(patterns) + slot * VECTOR) for row in rows])
+def one_round(rows: tuple[Vec, ...], starts: Any, patterns: Any, slot: Any, is_double: bool = False) -> Vec:
+    function = look_up_double if is_double and HAS_DOUBLE_WINDOWS else look_up
+    return joined([function(row, starts + slot * WINDOWS, on_boundary(patterns) + slot * VECTOR) for row in rows])
 
 
 @inline
 def gather(rows: tuple[int, ...], program: Any, rounds: int, vector: int) -> Vec:
     """One vector of the program's bytes from each row, end to end. A constant `rounds` removes the loop."""
     slot = vector * rounds
-    picked: Vec = one_round(rows, program.starts, program.patterns, slot)
+    if rounds == DOUBLE:
+        picked: Vec = one_round(rows, program.starts, program.patterns, 2 * vector, True)
+    else:
+        picked = one_round(rows, program.starts, program.patterns, slot)
     if rounds > 1:
         picked |= one_round(rows, program.starts, program.patterns, slot + 1)
     for turn in range(2, rounds):
@@ -111,16 +122,20 @@ class Lookups(NamedTuple):
     starts: Int64s
     patterns: Bytes
     width: int  # output elements in a row
-    weights: Address = 0
+    extra: Address = 0  # for `make`
 
 
 def lookup_stage(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
     """The body of a stage whose output vectors are `make(rows, plan, rounds, vector)`, for GROUP rows at once."""
+    usual_two = DOUBLE if HAS_DOUBLE_WINDOWS else 2
 
     @inline
     def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int) -> None:
-        for vector in range((plan.width + lanes - 1) // lanes):
-            scatter(targets, min(vector * lanes, plan.width - lanes), make(sources, plan, rounds, vector))
+        begin, end, back = 0, plan.width // lanes, 0
+        while begin * lanes < plan.width:  # the whole vectors, and then any that overlaps them
+            for vector in range(begin, end):
+                scatter(targets, vector * lanes - back, make(sources, plan, rounds, vector))
+            begin, end, back = end, end + 1, (end + 1) * lanes - plan.width
 
     def stage(
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
@@ -130,8 +145,8 @@ def lookup_stage(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
             sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
             if plan.rounds == 1:
                 sweep(sources, targets, plan, 1)
-            elif plan.rounds == 2:
-                sweep(sources, targets, plan, 2)
+            elif plan.rounds == usual_two:
+                sweep(sources, targets, plan, usual_two)
             elif plan.rounds == 3:
                 sweep(sources, targets, plan, 3)
             else:

@@ -14,7 +14,7 @@ from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of, on
 from .axes import OPENCV_BITS, PILLOWS, OpenCvPair
 from .fixed import DOUBLED, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding, Profile, encoded, profile_of
 from .info import Recipe
-from .weights import Sampling
+from .weights import CONSTANT, Sampling
 
 PILLOW_BITS = 22
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
@@ -22,6 +22,9 @@ SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fract
 ERROR_BUDGET = 0.9
 # Sums in int16 take two thirds of the time. These limits keep their typical error near 0.01.
 LEAST_SHORT_BITS, MOST_SHORT_TAPS = 12, 32
+MOST_LOOKED_UP_TAPS = int(
+    __import__("os").environ.get("LT", 4)
+)  # beyond these, transposing bytes is cheaper than looking them up
 
 
 _NOT_ENCODED = Encoding(WORDS, 0)
@@ -33,6 +36,7 @@ class Form(Static):
 
     Rounding is to "even"; "up" at a half; "down", as OpenCV truncates; or "rescale", which is to even
     and then adds a zero point. `split` sums keep the high and the low parts of the weights apart.
+    Sums in int16 that have 7 fraction bits and need no bias have a `zero`: the level that 0 stands for.
     """
 
     src: Kind
@@ -40,6 +44,7 @@ class Form(Static):
     dst: Kind
     rounding: str
     split: bool
+    zero: int | None
 
     @once
     def lanes(self) -> int:
@@ -48,8 +53,8 @@ class Form(Static):
 
 
 @cache
-def form(src: Kind, sums: Kind, dst: Kind, rounding: str, split: bool = False) -> Form:
-    return Form(src, sums, dst, rounding, split)
+def form(src: Kind, sums: Kind, dst: Kind, rounding: str, split: bool = False, zero: int | None = None) -> Form:
+    return Form(src, sums, dst, rounding, split, zero)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,20 +155,24 @@ def _error_bound(taps: int, bits: int) -> float:
 
 def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
     """Whichever order takes fewer steps. A horizontal pass pays for its shuffles on top of its taps."""
-    if itemsize <= 2 and y.taps <= 2 and x.taps <= 2:  # lookups are cheapest before elements widen
+    most = MOST_LOOKED_UP_TAPS if itemsize == 1 else 2
+    if itemsize <= 2 and y.taps <= most and x.taps <= most:  # lookups are cheapest before elements widen
         return False
     row, column = x.m * (x.taps + 2) + 2 * x.inputs, y.m * (y.taps + 1)
     columns = x.n if x.taps <= 2 else x.inputs  # two taps are read in place
     return column * columns + row * y.m <= row * y.inputs + column * x.m
 
 
-def _integer_passes(kind: Kind, constant: float, centre: int, one: Encoding, two: Encoding) -> tuple[Pass, Pass]:
+def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, two: Encoding) -> tuple[Pass, Pass]:
     """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
+    kind, centre = kind_of(recipe.dtype), 128 * (gains[0] > 1)
     is_split, is_short = one.packing == SPLIT_BYTES, two.packing == DOUBLED
-    mid_bits, constant = 7 if is_short else 6, constant - kind.min
+    mid_bits, constant = 7 if is_short else 6, recipe.constant - kind.min
     first_form = form(kind, I16 if is_split else I32, I16, "up", is_split)
     first = _pass(first_form, constant, -centre, 1, 0, one, one.bits - mid_bits)
-    second_form, unit = form(I16, I16 if is_short else I32, kind, "even"), 1 << mid_bits
+    is_bare = is_short and two.bits == 15 and recipe.border != CONSTANT and (centre or gains[1] == 1)
+    second_form = form(I16, I16 if is_short else I32, kind, "even", False, centre if is_bare else None)
+    unit = 1 << mid_bits
     fraction_bits = mid_bits + two.bits - 15 * is_short  # a product in int16 drops its 15 low bits
     return first, _pass(second_form, (constant - centre) * unit, (centre - 128) * unit, 1, 0, two, fraction_bits)
 
@@ -192,8 +201,7 @@ def _in_integers(recipe: Recipe, vertical_first: bool, one: _Grade, two: _Grade)
     if max(one.gain, two.gain) < 1.95:  # 128 * gain must fit int16 with 7 fraction bits
         for first, second, error in _choices(one, two):
             if error <= ERROR_BUDGET:
-                passes = _integer_passes(kind_of(recipe.dtype), recipe.constant, 128 * (one.gain > 1), first, second)
-                return Arithmetic(vertical_first, *passes)
+                return Arithmetic(vertical_first, *_integer_passes(recipe, (one.gain, two.gain), first, second))
     return None
 
 

@@ -29,10 +29,10 @@ from ...simd.isa import (
 )
 from ...simd.kinds import F32, I8, I16, I32, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import at, load_constant, prefetch, splat, when
+from ...simd.ops import at, load_constant, prefetch, select, splat, when
 from ...simd.records import Address, Int32s, read
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ...simd.values import Ptr, Vec, as_value, joined
+from ...simd.values import Ptr, Vec, as_value, generic, joined
 from ..quantization.convert import as_codes
 from ..rows.stage import scatter, spaced
 from .arithmetic import Form, Pass
@@ -93,7 +93,7 @@ def _bias(form: Form, taps: Taps, output: Vec, lanes: int) -> Any:
 @op
 def start(form: Form, taps: Taps, output: Vec, lines: tuple[Vec, ...], lanes: int) -> Any:
     """A vector of sums for each line."""
-    if form.split or form.rounding == "down":
+    if form.split or form.rounding == "down" or form.zero is not None:
         return (splat(0, form.sums, lanes * (1 + form.split)),) * len(lines)
     return (_bias(form, taps, output, lanes),) * len(lines)
 
@@ -116,11 +116,9 @@ def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> 
     if form.sums is form.src:  # int16 throughout
         for k, row in enumerate(rows):
             weight = splat_doubled(weights + k, lanes)
-            sums = (
-                sums + multiply_high(row, weight)
-                if form.rounding == "down"
-                else sums - multiply_high_rounded(row, weight)
-            )
+            product = (multiply_high if form.rounding == "down" else multiply_high_rounded)(row, weight)
+            # Only OpenCV's weights are not negated. Sums without a bias stay negated until they are rounded.
+            sums = sums - product if form.rounding == "even" and form.zero is None else sums + product
         return sums
     rows, halves = ([row.to(I16) if form.sums is I32 else row for row in rows], sums.pieces(lanes * form.sums.size))
     for k in range(0, len(rows), 2):  # an odd last tap pairs with itself, at weight 0
@@ -151,12 +149,25 @@ def finish(form: Form, sums: tuple[Vec, ...], taps: Taps, output: Vec) -> tuple[
     return tuple(_finish(form, line, taps, output) for line in sums)
 
 
+def _round_negated(form: Form, sums: Vec) -> Any:
+    """The multiplication rounds halves up, so the ties above an even level move down first.
+
+    Those have the low byte 0xC0. No sum has the high byte 0x7F.
+    """
+    halves, tie = sums.view(I8), splat(0x7FC0, I16, sums.lanes).view(I8)
+    nudged = generic("ssub.sat", halves, select(halves == tie, splat(-1, I8, halves.lanes), 0))
+    levels = saturate(multiply_high_rounded(nudged.view(I16), -(1 << 15 - 7)), I8 if form.zero else U8)
+    return levels if levels.kind is form.dst else (levels.view(I8) ^ -128).view(form.dst)
+
+
 def _finish(form: Form, sums: Vec, taps: Taps, output: Vec) -> Any:
     bits = taps.fraction_bits
     if form.rounding == "rescale":
         return as_codes(sums, taps.zero_point, form.dst)
     if form.sums.is_float:
         return convert(sums, form.dst)
+    if form.zero is not None:
+        return _round_negated(form, sums)
     if form.split:
         high, low = sums[: sums.lanes // 2], sums[sums.lanes // 2 :]
         bias = _bias(form, taps, output, high.lanes)
@@ -213,7 +224,7 @@ def summing(form: Form, lanes: int) -> Callable[..., Any]:
 @native
 def blend(form: Form) -> Callable[..., None]:
     lanes, src_size, dst_size = form.lanes, form.src.size, form.dst.size
-    alignment, weighted_sum = min(VECTOR, lanes * dst_size), summing(form, lanes)
+    weighted_sum = summing(form, lanes)
     # Two steps at a time halve the loops' overhead, where there are registers for their sums.
     # They are one vector where that takes both to fill a register. Otherwise, apart, they spill less.
     pieces, wide_sum = (1, summing(form, 2 * lanes)) if lanes < VECTOR else (2, weighted_sum)
@@ -223,7 +234,9 @@ def blend(form: Form) -> Callable[..., None]:
     @inline
     def blend_line(taps: Taps, plain: int, output: int, line: int, step: int, dst: int, width: int) -> None:
         # A store that straddles two vectors' places takes up to five times as long, so long lines align theirs.
-        x = skipped = (-dst & alignment - 1) // dst_size if width >= 8 * lanes else 0
+        # With many taps, it is the loads that count.
+        start, size = (dst, dst_size) if plain else (line, src_size)
+        x = skipped = (-start & min(VECTOR, lanes * size) - 1) // size if width >= 8 * lanes else 0
         while has_room and x + 2 * lanes <= width:
             both = wide_sum(taps, plain, output, spaced(line, lanes * src_size, pieces), x * src_size, step)
             scatter(spaced(dst, lanes * dst_size, pieces), x, both)

@@ -14,7 +14,7 @@ from ...simd.system import call, stack
 from ..rows.lookup import LONGEST_ROW
 from ..rows.stage import Stage
 from ..rows.transpose import SPAN, from_tile, to_tile
-from .arithmetic import Pass
+from .arithmetic import MOST_LOOKED_UP_TAPS, Pass
 from .blend import Taps, blend, taps_for
 from .pairs import pairs_stage
 from .pixels import pixels_stage
@@ -90,11 +90,15 @@ def _has_whole_pixels(job: RowJob) -> bool:
 
 
 def _has_pairs(job: RowJob) -> bool:
-    """Lookups add no bias. They are not compiled for the float64 sums that stand in for a narrower type's."""
-    form = job.how.form
-    if job.table.taps > 2 or job.how.offset or (job.how.constant and job.table.outside.any()):
+    """A single pair adds no bias. Lookups are not compiled for the float64 sums that stand in for a narrower type's."""
+    form, table = job.how.form, job.table
+    if (
+        job.how.constant and table.outside.any()
+    ) or table.weights.size * job.channels * form.src.size > 2 * LONGEST_ROW:
         return False
-    if len(job.table.first) * job.channels * form.src.size > LONGEST_ROW:
+    if table.taps > 2:
+        return form.split and form.sums is I16 and table.taps <= MOST_LOOKED_UP_TAPS
+    if job.how.offset:
         return False
     if form.sums is F32:
         return form.src.size > 1 and form.rounding == "even"
