@@ -22,9 +22,6 @@ SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fract
 ERROR_BUDGET = 0.9
 # Sums in int16 take two thirds of the time. These limits keep their typical error near 0.01.
 LEAST_SHORT_BITS, MOST_SHORT_TAPS = 12, 32
-MOST_LOOKED_UP_TAPS = int(
-    __import__("os").environ.get("LT", 4)
-)  # beyond these, transposing bytes is cheaper than looking them up
 
 
 _NOT_ENCODED = Encoding(WORDS, 0)
@@ -155,8 +152,7 @@ def _error_bound(taps: int, bits: int) -> float:
 
 def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
     """Whichever order takes fewer steps. A horizontal pass pays for its shuffles on top of its taps."""
-    most = MOST_LOOKED_UP_TAPS if itemsize == 1 else 2
-    if itemsize <= 2 and y.taps <= most and x.taps <= most:  # lookups are cheapest before elements widen
+    if itemsize <= 2 and y.taps <= 2 and x.taps <= 2:  # lookups are cheapest before elements widen
         return False
     row, column = x.m * (x.taps + 2) + 2 * x.inputs, y.m * (y.taps + 1)
     columns = x.n if x.taps <= 2 else x.inputs  # two taps are read in place

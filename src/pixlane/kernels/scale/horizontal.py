@@ -14,13 +14,14 @@ from ...simd.system import call, stack
 from ..rows.lookup import LONGEST_ROW
 from ..rows.stage import Stage
 from ..rows.transpose import SPAN, from_tile, to_tile
-from .arithmetic import MOST_LOOKED_UP_TAPS, Pass
+from .arithmetic import Pass
 from .blend import Taps, blend, taps_for
 from .pairs import pairs_stage
 from .pixels import pixels_stage
 from .weights import Table
 
 MAX_ROWS = 32
+MOST_LOOKED_UP_TAPS = 4  # beyond these, transposing is as quick
 TILE_BYTES = 12 << 10  # the tile and the rows that feed it should share the L1 cache
 
 
