@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from ..kernels.scale.info import Recipe
 from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, pipeline_step, row_pitch, scratch_for
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
 from ..runtime.checks import as_layout, as_nchw
-from ..runtime.plan import Plan, Spec, aligned, output
+from ..runtime.plan import Plan, Spec, aligned, output, remembered
+from ..runtime.pool import Step
 from .fits import Fit
 from .geometry import Geometry
 from .sources import YUV_SOURCES
+
+_NOWHERE = Chroma(0, 0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +57,46 @@ def _ending(
     return (ending_stage(how, pixels, channels, None),), target
 
 
+class _Placement(NamedTuple):
+    """What does not depend on the source's size, and so is shared by many images."""
+
+    resized: tuple[int, int]
+    rows: slice  # of the resized image, as are the columns
+    columns: slice
+    ending: tuple[Stage, ...]
+    target: Row
+    offset: int  # of the image in the result
+    pitch: int
+    border: tuple[Step, ...]
+    nbytes: int
+
+
+@remembered
+def _placement(settings: Settings, source: str, result: Spec, resized: Any, offset: Any, frame: Any) -> _Placement:
+    _, channel_stride, pitch, stride = as_nchw(result.strides, settings.layout, 0)
+    shown, (rows, columns) = Geometry(resized, resized, offset, frame).overlap()
+    order = "rgb" if source in YUV_SOURCES else source
+    ending, target = _ending(settings, order, columns.stop - columns.start, stride, channel_stride)
+    widths = (rows.start, frame[0] - rows.stop), (columns.start, frame[1] - columns.stop)
+    axes = settings.layout.index("H"), settings.layout.index("C")
+    border = (border_step(None, result, *axes, widths, "constant", settings.fill),) if any(map(sum, widths)) else ()
+    corner, size = rows.start * pitch + columns.start * stride, sum(step.args.nbytes for step in border)
+    return _Placement(resized, *shown, ending, target, corner, pitch, border, size)
+
+
 def _pipe(
-    settings: Settings, plane: Any, operand: int, geometry: Geometry, ends: Ends, scratch: int, result: Chroma
+    settings: Settings, plane: Any, operand: int, place: _Placement, ends: Ends, scratch: int, result: Chroma
 ) -> tuple[Pipe, int, int, float]:
     """A plane's pipe, with its scratch from `scratch` on. Also where that ends, its block, and its duration."""
-    (rows, columns), _ = geometry.overlap()
-    y, x = axes_for(settings.recipe, plane.shape[:2], geometry.resized)
-    spans: tuple[Span, Span] = (y, rows.start, rows.stop, 0), (x, columns.start, columns.stop, 0)
+    y, x = axes_for(settings.recipe, plane.shape[:2], place.resized)
+    spans: tuple[Span, Span] = (
+        (y, place.rows.start, place.rows.stop, 0),
+        (x, place.columns.start, place.columns.stop, 0),
+    )
     across, down, nanoseconds = halves_for(settings.recipe, *spans, ends)
     pitch = plane.strides[0]
-    pipe = Pipe(
-        operand, across.offset + down.start * pitch, pitch, 0, 0, across.block, down.block, scratch, *result[1:]
-    )
+    offset = across.offset + down.start * pitch
+    pipe = Pipe(operand, offset, pitch, 0, 0, across.block, down.block, scratch, *result[1:])
     return pipe, scratch + aligned(scratch_for(across.route, down.vertical)), across.route.block, nanoseconds
 
 
@@ -74,10 +105,9 @@ def _row_of(plane: Any) -> Row:
     return Row(plane.shape[1], channels, 1, plane.strides[1], channel_stride)
 
 
-def _pipes(
-    settings: Settings, source: str, planes: Any, geometry: Geometry, ends: Ends
-) -> list[tuple[Pipe, int, int, float]]:
-    pipes, scratch, pixels, nowhere = [], 0, ends.target.pixels, Chroma(0, 0, 0)
+def _pipes(settings: Settings, source: str, planes: Any, place: _Placement) -> list[tuple[Pipe, int, int, float]]:
+    pipes, scratch, pixels = [], 0, place.target.pixels
+    ends = Ends(_row_of(planes[0]), place.target, None, place.ending)
     if settings.colours and source in YUV_SOURCES and settings.recipe.like == "opencv":
         width, chroma = (
             planes[0].shape[1],
@@ -90,14 +120,14 @@ def _pipes(
         for index, plane in enumerate(planes[1:], 1):
             chroma.append(Chroma(0, scratch, pitch))
             side = Ends(_row_of(plane), Row.dense(max(pixels, LANES), _row_of(plane).channels, 1))
-            pipes.append(_pipe(settings, plane, index, geometry, side, scratch + MAX_BLOCK * pitch, chroma[-1]))
+            pipes.append(_pipe(settings, plane, index, place, side, scratch + MAX_BLOCK * pitch, chroma[-1]))
             scratch = pipes[-1][1]
         # The stage sees the luma pipe's scratch, which comes after the chroma rows.
         chroma = [plane._replace(offset=plane.offset - scratch) for plane in chroma]
         ends = ends._replace(
             ending=(yuv_stage(source, settings.colours, chroma, pixels, is_subsampled=False), *ends.ending)
         )
-    return [*pipes, _pipe(settings, planes[0], 0, geometry, ends, scratch, nowhere)]
+    return [*pipes, _pipe(settings, planes[0], 0, place, ends, scratch, _NOWHERE)]
 
 
 def plan_image(*arguments: Any) -> Plan:
@@ -106,22 +136,9 @@ def plan_image(*arguments: Any) -> Plan:
     as_layout(None, planes[0].shape, "images")
     geometry = geometry or settings.fit.geometries([planes[0].shape[:2]])[0]
     out = output("out", out, settings.shape(1, geometry.frame), settings.normalization.dtype)
-    _, channel_stride, pitch, stride = as_nchw(out.strides, settings.layout, 0)
-    _, (rows, columns) = geometry.overlap()
-    ending, target = _ending(
-        settings, "rgb" if source in YUV_SOURCES else source, columns.stop - columns.start, stride, channel_stride
-    )
-    pipes, ends, blocks, durations = zip(
-        *_pipes(settings, source, planes, geometry, Ends(_row_of(planes[0]), target, None, ending)), strict=True
-    )
-
-    place, shape = (
-        (len(planes), rows.start * pitch + columns.start * stride, pitch, 0, 0),
-        (1, 1, rows.stop - rows.start),
-    )
-    steps = [pipeline_step(pipes, place, shape, min(blocks), sum(durations))]
-    widths = (rows.start, geometry.frame[0] - rows.stop), (columns.start, geometry.frame[1] - columns.stop)
-    if any(map(sum, widths)):
-        axes = settings.layout.index("H"), settings.layout.index("C")
-        steps.append(border_step(None, out, *axes, widths, "constant", settings.fill)._replace(operand=len(planes)))
-    return Plan(steps, Spec(out.shape, out.strides, out.dtype), ends[-1])
+    result = Spec(out.shape, out.strides, out.dtype)
+    place = _placement(settings, source, result, geometry.resized, geometry.offset, geometry.frame)
+    pipes, ends, blocks, durations = zip(*_pipes(settings, source, planes, place), strict=True)
+    target, shape = (len(planes), place.offset, place.pitch, 0, 0), (1, 1, place.rows.stop - place.rows.start)
+    step = pipeline_step(pipes, target, shape, min(blocks), sum(durations))
+    return Plan([step, *[border._replace(operand=len(planes)) for border in place.border]], result, ends[-1])

@@ -84,6 +84,8 @@ class Kernel(ABC):
         self._plan: Plan | None = None
         self._bound = TensorPack()
         self._expected: dict[str, TensorInfo] = {}
+        # The last whole run: the state of the bound tensors then, and its launches.
+        self._whole_run: tuple[Any, list[tuple[Plan, tuple[Any, ...]]]] = None, []
 
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled; configure another one")
@@ -127,7 +129,17 @@ class Kernel(ABC):
 
     def run(self, window: Window | None = None, thread_info: ThreadInfo | None = None) -> None:
         """Run a window, by default the whole one, on the tensors given to `configure`, in this thread."""
-        self.run_op(None, window, thread_info)
+        if window is not None:
+            return self.run_op(None, window, thread_info)
+        state = [(vars(tensor.info).copy(), tensor.buffer.flags.writeable) for tensor in self._bound.tensors()]
+        known, launches = self._whole_run
+        if state != known:
+            arrays, launches = self._arrays(None), self.launches(None, [None])
+            pairs = zip(arrays, self._bound.tensors(), strict=True)
+            if all(np.may_share_memory(array, tensor.buffer) for array, tensor in pairs):  # a copy would go stale
+                self._whole_run = state, launches
+        for plan, arrays in launches:
+            dispatch.launch(plan, arrays, 1)
 
     def run_op(
         self, pack: TensorPack | None, window: Window | None = None, thread_info: ThreadInfo | None = None
@@ -168,7 +180,7 @@ class Kernel(ABC):
     def _finish_configure(self, window: Window, split_axis: int, **tensors: Tensor | TensorInfo) -> None:
         """Plan the whole window. The last tensor is the one written."""
         infos = {name: info_of(name, given) for name, given in tensors.items()}
-        self._plan = None
+        self._plan, self._whole_run = None, (None, [])
         self._expected = {
             n: TensorInfo(i.shape, i.dtype, i.layout, i.quantization, i.padding) for n, i in infos.items()
         }

@@ -90,7 +90,7 @@ class Plan:
 
 def side_by_side(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
     """Independent plans as one, a thread to a plan. Each comes with the index of its first array."""
-    headers = Block(*(plan.header._replace(operand=operand) for plan, operand in plans))
+    headers = Block(*(Header(*plan.header[:-1], operand) for plan, operand in plans))
     scratch = max((plan.header.scratch + plan.header.workspace for plan, _ in plans), default=0)
     step = Step(whole_plans().address, headers, len(plans), len(plans))
     return Plan([step], result, scratch, explain=plans[0][0].explain if plans else _unexpected)

@@ -241,6 +241,9 @@ class TensorPack(MutableMapping[str, Tensor]):
     def get_const_tensor(self, name: str) -> Tensor | None:
         return self.get(name)
 
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor, _ in self._tensors.values()]
+
     def remove_tensor(self, name: str) -> None:
         self._tensors.pop(name, None)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..kernels.roi_align.backward import plan_backward
 from ..kernels.roi_align.planner import Options, plan_roi_align
 from ..runtime.dispatch import call
-from .tensors import as_array, empty_like, is_channels_last, register
+from .tensors import as_array, empty_like, is_channels_last, on_huge_pages, register
 
 _SETTINGS = "float[] scales, int ratio, bool aligned, float canonical_scale, int canonical_level"
 
@@ -27,7 +27,7 @@ def _pooled(features: list[Tensor], rois: Tensor, height: int, width: int, *_: A
 
 
 def _pool(features: list[Tensor], rois: Tensor, height: int, width: int, *settings: Any) -> Tensor:
-    out = _pooled([features[0]], rois, height, width)
+    out = on_huge_pages(_pooled([features[0]], rois, height, width))
     result = torch.empty_like(out, dtype=torch.float32) if out.dtype is torch.bfloat16 else out
     call(
         plan_roi_align,
@@ -50,7 +50,7 @@ def _spread_shapes(grad: Tensor, rois: Tensor, shapes: list[int], channels_last:
 def _spread(grad: Tensor, rois: Tensor, shapes: list[int], channels_last: list[bool], *settings: Any) -> list[Tensor]:
     dtype = torch.promote_types(grad.dtype, torch.float32)
     dense = grad if grad.is_contiguous(memory_format=torch.channels_last) else grad.contiguous()
-    maps = _gradients(grad, shapes, channels_last, dtype)
+    maps = [on_huge_pages(each) for each in _gradients(grad, shapes, channels_last, dtype)]
     call(
         plan_backward,
         (_options(grad.shape[2:], *settings),),

@@ -13,7 +13,7 @@ from ..kernels.scale.planner import plan_samplings
 from ..runtime.checks import as_layout, as_size
 from ..runtime.dispatch import call
 from ..runtime.plan import Plan
-from .tensors import as_array, computed_as, empty_like, is_channels_last, register
+from .tensors import as_array, computed_as, empty_like, is_channels_last, on_huge_pages, register
 
 # The method and the coordinates of each mode.
 _MODES = {"nearest": ("nearest", "asymmetric"), "nearest-exact": ("nearest", "half_pixel")}
@@ -44,7 +44,7 @@ def _fake(input: Tensor, height: int, width: int, *_: Any) -> Tensor:
 
 
 def _resize(input: Tensor, height: int, width: int, factors: list[float], *settings: Any) -> Tensor:
-    out = _resized(input, height, width, computed_as(input.dtype))
+    out = on_huge_pages(_resized(input, height, width, computed_as(input.dtype)))
     call(_plan, (tuple(factors), *settings), (as_array(input), out.numpy()))
     return out.to(input.dtype) if input.dtype is torch.bfloat16 else out
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _LIBRARY = torch.library.Library("pixlane", "DEF")
+_MAPPED_BYTES = 32 << 20  # from here on, malloc maps fresh pages for every call
 Function = Callable[..., Any]
 
 
@@ -32,6 +34,14 @@ def is_channels_last(tensor: Tensor) -> Any:
 def empty_like(tensor: Tensor, shape: Sequence[Any], dtype: torch.dtype, channels_last: bool) -> Tensor:
     memory_format = torch.channels_last if channels_last else torch.contiguous_format
     return torch.empty(shape, dtype=dtype, device=tensor.device, memory_format=memory_format)
+
+
+def on_huge_pages(result: Tensor) -> Tensor:
+    """A fresh CPU tensor, or if it is large, its like from NumPy, whose huge pages take a fraction of the faults."""
+    if result.nbytes < _MAPPED_BYTES:
+        return result
+    memory = torch.from_numpy(np.empty(result.nbytes, np.uint8)).untyped_storage()
+    return result.set_(memory, 0, result.shape, result.stride())
 
 
 def computed_as(dtype: torch.dtype) -> torch.dtype:
