@@ -74,6 +74,20 @@ def test_fork_during_a_compile(tmp_path):
     assert run_python(program(code), EMPTY=tmp_path) == "done"
 
 
+def test_fork_while_numba_is_being_imported(tmp_path):
+    code = """
+        import os, sys, threading, time, numpy as np, pixlane as px
+        os.environ["PIXLANE_CACHE_DIR"] = os.environ["EMPTY"]
+        threading.Thread(target=px.min_max, args=(np.int16([1, 2]),)).start()
+        while not {"numba", "logging"} <= set(sys.modules):
+            time.sleep(0.001)
+        if not os.fork():
+            os._exit(0)
+        print("done")
+    """
+    assert run_python(code, EMPTY=tmp_path) == "done"
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_children_default_to_one_thread_and_give_the_same_bytes(method):
     code = f"""

@@ -1,5 +1,7 @@
 """Puts compiled entry points into the process. A warm cache needs LLVM's linker but not Numba."""
 
+# Fork hooks run last registered first. Numba logs, so ours must wait for a compile before logging's takes its lock.
+import logging  # noqa: F401
 import os
 import sys
 import threading
