@@ -1,6 +1,7 @@
 """The two halves of a resize, each planned once for all images that share it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from ...runtime.plan import CACHE_BYTES, remembered
 from ...simd.records import Block
 from ..rows.pick import copy_stage, pick_stage
 from ..rows.stage import Row, Stage
-from .arithmetic import Arithmetic, Axis, arithmetic_for
+from .arithmetic import Arithmetic, Axis, Pass, arithmetic_for
 from .axes import OpenCvPair
 from .blend import blend, taps_for
 from .corners import corners_stage
@@ -73,21 +74,38 @@ def _size(block: Block, axis: Axis) -> int:
     return block.nbytes + (axis.nbytes if axis.nbytes > CACHE_BYTES // 2 else 0)
 
 
+class _Passes(NamedTuple):
+    """The horizontal pass, and the little that it must know of the vertical one, so that many images share it."""
+
+    across: Pass
+    vertical_first: bool
+    down_lanes: int
+    down_reads: int  # bytes for each element, as is the next
+    down_writes: int
+
+
+@lru_cache(4096)
+def _apart(arithmetic: Arithmetic) -> tuple[_Passes, Pass]:
+    vertical_first, first, second = arithmetic
+    across, down = (second, first) if vertical_first else (first, second)
+    return _Passes(across, vertical_first, down.form.lanes, down.form.src.size, down.form.dst.size), down
+
+
 def _filter_stages(
-    span: Span, arithmetic: Arithmetic, ends: Ends
+    span: Span, passes: _Passes, ends: Ends
 ) -> tuple[list[Stage], tuple[int, int, int], list[Stage], int, str]:
     """The stages before the vertical pass, its line, the stages after it, the source offset and the name."""
-    (axis, start, stop, origin), (vertical_first, first, second), source = span, arithmetic, ends.source
+    (axis, start, stop, origin), vertical_first, source = span, passes.vertical_first, ends.source
     table, inputs = axis.table.part(start, stop)
-    job = RowJob(table, second if vertical_first else first, len(inputs), source.channels)
+    job = RowJob(table, passes.across, len(inputs), source.channels)
     chosen, columns = choose(HORIZONTAL_PASSES, job), None
     # Where most columns have no weight, the others are picked out first, unless two taps can be read in place.
     if 2 * (stop - start) * table.taps < len(inputs) and (table.taps > 2 or chosen.name == "transposed"):
         table, columns = table.without_gaps()
         job = job._replace(table=table, pixels=len(columns))
-    stage, down = chosen.function(job), (first if vertical_first else second).form
-    lanes = max((job.pixels if vertical_first else stop - start) * source.channels, down.lanes)
-    line = lanes, lanes * down.src.size, lanes * down.dst.size
+    stage = chosen.function(job)
+    lanes = max((job.pixels if vertical_first else stop - start) * source.channels, passes.down_lanes)
+    line = lanes, lanes * passes.down_reads, lanes * passes.down_writes
 
     row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
     before = [ends.decode] if ends.decode else []
@@ -121,10 +139,10 @@ def _routed(
 
 
 @remembered
-def _across(span: Span, arithmetic: Arithmetic | None, ends: Ends, height: int) -> Across:
+def _across(span: Span, passes: _Passes | None, ends: Ends, height: int) -> Across:
     (axis, start, stop, origin), source = span, ends.source
-    if arithmetic:
-        return _routed(axis, ends, height, *_filter_stages(span, arithmetic, ends))
+    if passes:
+        return _routed(axis, ends, height, *_filter_stages(span, passes, ends))
     columns = axis.table.first[start:stop] - origin
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     pick = pick_stage(source, None if is_whole else columns)
@@ -133,12 +151,11 @@ def _across(span: Span, arithmetic: Arithmetic | None, ends: Ends, height: int) 
 
 
 @remembered
-def _down(span: Span, arithmetic: Arithmetic | None, is_held: bool) -> Down:
+def _down(span: Span, how: Pass | None, is_held: bool) -> Down:
     axis, start, stop, origin = span
-    if arithmetic is None:
+    if how is None:
         vertical, first_row = Vertical(0, 0, 0, 1, axis.table.first[start:stop].astype(np.int64)), 0
     else:
-        how = arithmetic.first if arithmetic.vertical_first else arithmetic.second
         unmerged = (
             isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down" and axis.sampling.unmerged_table()
         )
@@ -178,8 +195,9 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Do
     if arithmetic and recipe.dtype.itemsize > 1 and _suits_corners(recipe, y[0], x[0], arithmetic, ends.source):
         across, down = _corner_halves(y, x, arithmetic, ends, height)
     else:
-        across = _across(x, arithmetic, ends, height)
-        down = _down(y, arithmetic, across.route.before > 0)
+        passes, how = _apart(arithmetic) if arithmetic else (None, None)
+        across = _across(x, passes, ends, height)
+        down = _down(y, how, across.route.before > 0)
     work = across.work * (len(down.vertical.rows) or rows) + across.route.width * rows * (down.vertical.taps + 1) * 2
     return across, down, 0.012 * work
 
