@@ -60,7 +60,8 @@ def by_onnxruntime(model, x):
 
 def by_fast_image_resize(src, size, method):
     kind = {1: fir.PixelType.U8, 3: fir.PixelType.U8x3, 4: fir.PixelType.U8x4}[src.shape[2]]
-    source, target = fir.ImageData(src.shape[1], src.shape[0], kind, src.tobytes()), fir.ImageData(*size[::-1], kind)
+    source = fir.ImageData(src.shape[1], src.shape[0], kind, src.tobytes())
+    target = fir.ImageData(*size[::-1], kind)
     options = fir.ResizeOptions(fir.ResizeAlg.convolution(fir.FilterType[FIR_FILTERS[method]]), use_alpha=False)
     return partial(fir.Resizer().resize, source, target, options)
 
@@ -162,7 +163,8 @@ def min_max(src, axis=None):
 
 
 def pad(src, width, mode, layout="HWC"):
-    out, widths = px.pad(src, width, layout=layout), [(width, width) if axis in "HW" else (0, 0) for axis in layout]
+    out = px.pad(src, width, layout=layout)
+    widths = [(width, width) if axis in "HW" else (0, 0) for axis in layout]
     peers = {"NumPy": partial(np.pad, src, widths, mode.replace("replicate", "edge"))}
     if layout == "HWC" and src.shape[2] <= 4:
         kind = {"constant": cv2.BORDER_CONSTANT, "replicate": cv2.BORDER_REPLICATE, "reflect": cv2.BORDER_REFLECT_101}[
@@ -177,10 +179,8 @@ def pad(src, width, mode, layout="HWC"):
 
 def with_tables(resizers, size):
     """Each resizer's pixels, normalized into a ready NCHW batch by OpenCV's table lookup."""
-    out, tables = (
-        np.empty((len(resizers), 3, *size), np.float32),
-        (np.arange(256, dtype=np.float32) / 255 - MEAN[:, None]) / STD[:, None],
-    )
+    out = np.empty((len(resizers), 3, *size), np.float32)
+    tables = (np.arange(256, dtype=np.float32) / 255 - MEAN[:, None]) / STD[:, None]
 
     def call():
         for resizer, planes in zip(resizers, out, strict=True):
@@ -206,18 +206,17 @@ def preprocess(src, size, method, antialias):
 def crops(src, count, size, fresh):
     """With `fresh`, every call has other boxes, as behind a detector."""
     sets = [np.rint(random_boxes(count, *src.shape[:2], 40, 400)).astype(int) for _ in range(300 if fresh else 1)]
-    pre, mine, theirs, boxes = (
-        px.Preprocess(size, antialias=False, mean=MEAN, std=STD),
-        itertools.cycle(sets),
-        itertools.cycle(sets),
-        [],
-    )
+    pre = px.Preprocess(size, antialias=False, mean=MEAN, std=STD)
+    mine = itertools.cycle(sets)
+    theirs = itertools.cycle(sets)
+    boxes = []
 
     def one(index):
         left, top, right, bottom = boxes[index]
         return cv2.resize(src[top:bottom, left:right], size[::-1])
 
-    loop, out = with_tables([partial(one, index) for index in range(count)], size), pre.crops(src, sets[0])
+    loop = with_tables([partial(one, index) for index in range(count)], size)
+    out = pre.crops(src, sets[0])
 
     for seen in sets[-30:]:  # as in a running service, most widths and heights have come up before
         pre.crops(src, seen, out)

@@ -107,7 +107,9 @@ def draw(results):
 
 
 def write_page():
-    headline, ways_in, sweep = run(suites.headline), run(suites.ways_in), run(suites.sweep, rounds=3, seconds=0.006)
+    headline = run(suites.headline)
+    ways_in = run(suites.ways_in)
+    sweep = run(suites.sweep, rounds=3, seconds=0.006)
     raced, (cold, warm) = [result for result in sweep if result.peer != "none"], start_up()
     lost = sorted((result for result in raced if result.speedup < 1), key=lambda result: result.speedup)
     page = (

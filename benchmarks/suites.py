@@ -49,10 +49,8 @@ def headline():
 
 def _pyramid(boxes, backward):
     maps = {str(level): torch.randn(1, 256, 200 >> level, 304 >> level, requires_grad=backward) for level in range(4)}
-    job, grad = (
-        (maps, [torch.from_numpy(jobs.random_boxes(boxes, 800, 1216, 20, 600))], [(800, 1216)]),
-        torch.randn(boxes, 256, 7, 7),
-    )
+    job = maps, [torch.from_numpy(jobs.random_boxes(boxes, 800, 1216, 20, 600))], [(800, 1216)]
+    grad = torch.randn(boxes, 256, 7, 7)
 
     def run(pooler):
         pooled = pooler(*job)
@@ -102,10 +100,8 @@ def _command(folder):
 def ways_in():
     for source, size in [((48, 64), (32, 32)), ((720, 1280), (300, 533))]:
         picture, planes = noise((*source, 3), "uint8"), noise((1, 3, *source), "float32")
-        label, function = (
-            f"{source[0]}x{source[1]} to {size[0]}x{size[1]}",
-            jobs.resize(picture, size, "bilinear", False),
-        )
+        label = f"{source[0]}x{source[1]} to {size[0]}x{size[1]}"
+        function = jobs.resize(picture, size, "bilinear", False)
         kernel, dst = ScaleKernel(), Tensor(np.empty((*size, 3), np.uint8))
         kernel.configure(Tensor(picture), dst, ScaleInfo(antialias=False))
         yield function._replace(name=f"function: {label}")
@@ -129,7 +125,8 @@ def ways_in():
             1e-3,
         )
     scene = da.from_array(noise((8192, 8192, 3), "uint8"), (2048, 2048, 3), name=False)
-    ours, theirs = pixlane.dask.resize(scene, (1024, 1024), method="area"), da.coarsen(np.mean, scene, {0: 8, 1: 8})
+    ours = pixlane.dask.resize(scene, (1024, 1024), method="area")
+    theirs = da.coarsen(np.mean, scene, {0: 8, 1: 8})
     yield Job(
         "Dask resize area: 8192x8192 to 1024x1024",
         partial(ours.compute, scheduler="sync"),

@@ -80,10 +80,8 @@ class Resize(_Operator):
         self, shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, given: dict[str, Any]
     ) -> dict[int, OnnxAxis]:
         """The axes that change."""
-        axes, coordinates = (
-            _as_axes(given["axes"], len(shape)),
-            one_of("coordinate_transformation_mode", given["coordinate_transformation_mode"], COORDINATES),
-        )
+        axes = _as_axes(given["axes"], len(shape))
+        coordinates = one_of("coordinate_transformation_mode", given["coordinate_transformation_mode"], COORDINATES)
         has_sizes, sides = sizes is not None and sizes.size > 0, [shape[axis] for axis in axes]
         if (scales is not None and scales.size > 0) == has_sizes or (sizes if has_sizes else scales).shape != (
             len(axes),
@@ -127,10 +125,8 @@ class Resize(_Operator):
                 roi,
                 given | {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
             )
-        mode, axes = (
-            one_of("mode", given["mode"], ("nearest", "linear", "cubic")),
-            self._axes(x.shape, roi, scales, sizes, given),
-        )
+        mode = one_of("mode", given["mode"], ("nearest", "linear", "cubic"))
+        axes = self._axes(x.shape, roi, scales, sizes, given)
         rules = (
             mode,
             one_of("nearest_mode", given["nearest_mode"], ROUNDINGS),
@@ -155,7 +151,8 @@ class RoiAlign(_Operator):
     def _run(self, x: Any, rois: Any, batch_indices: Any, **given: Any) -> tuple[Any]:
         aligned = self.opset >= 16 and given["coordinate_transformation_mode"] == "half_pixel"
         options = {name: given[name] for name in ("spatial_scale", "sampling_ratio", "mode")}
-        size, boxes = (given["output_height"], given["output_width"]), np.column_stack([batch_indices, rois])
+        size = given["output_height"], given["output_width"]
+        boxes = np.column_stack([batch_indices, rois])
         return (px.roi_align(x, boxes, size, aligned=aligned, layout="NCHW", like="onnx", **options),)
 
 
@@ -196,7 +193,8 @@ class Pad(_Operator):
         if self.opset < 11:  # these were attributes
             pads, value = given.get("pads", given.get("paddings")), given.get("value")
         mode = one_of("mode", given["mode"], ("constant", "edge", "reflect", "wrap")).replace("edge", "replicate")
-        axes, value = _as_axes(axes, data.ndim), 0 if value is None or not np.size(value) else np.ravel(value)[0]
+        axes = _as_axes(axes, data.ndim)
+        value = 0 if value is None or not np.size(value) else np.ravel(value)[0]
         if np.shape(pads) != (2 * len(axes),):
             raise ValueError(f"pads is {pads}; it must hold a start and an end for each of the axes {axes}")
         widths = np.zeros((data.ndim + 1, 2), np.int64)
@@ -217,10 +215,8 @@ class Pad(_Operator):
             padded = px.pad(
                 _as_images(result, row), widths[row : row + 2].tolist(), mode=mode, value=value, layout="NHWC"
             )
-            result, widths[row : row + 2] = (
-                padded.reshape(*result.shape[:row], *padded.shape[1:3], *result.shape[row + 2 :]),
-                0,
-            )
+            result = padded.reshape(*result.shape[:row], *padded.shape[1:3], *result.shape[row + 2 :])
+            widths[row : row + 2] = 0
         return (result[0, ...],)
 
 

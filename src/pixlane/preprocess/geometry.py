@@ -27,10 +27,8 @@ class Geometry(NamedTuple):
     def overlap(self) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """What the frame shows of the image: its index in the resized image, and its index in the frame."""
         (top, left), (height, width) = self.offset, self.resized
-        rows, columns = (
-            slice(max(top, 0), min(top + height, self.frame[0])),
-            slice(max(left, 0), min(left + width, self.frame[1])),
-        )
+        rows = slice(max(top, 0), min(top + height, self.frame[0]))
+        columns = slice(max(left, 0), min(left + width, self.frame[1]))
         return (slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)), (
             rows,
             columns,

@@ -49,7 +49,8 @@ def _ending(
     how = how._replace(
         order=tuple(0 if source == "gray" else source.index(colour) for colour in settings.order[: len(how.order)])
     )
-    channels, target = 1 if source == "gray" else 3, Row(pixels, len(how.order), size, stride, channel_stride)
+    channels = 1 if source == "gray" else 3
+    target = Row(pixels, len(how.order), size, stride, channel_stride)
     if stride == size and pixels >= least_pixels(how.dtype) and target.channels > 1:
         return (ending_stage(how, pixels, channels, channel_stride),), Row.dense(pixels, 1, size)
     if how.order == tuple(range(channels)) and how.dtype == np.uint8 and np.all(how.table().T == np.arange(256)):
@@ -109,10 +110,8 @@ def _pipes(settings: Settings, source: str, planes: Any, place: _Placement) -> l
     pipes, scratch, pixels = [], 0, place.target.pixels
     ends = Ends(_row_of(planes[0]), place.target, None, place.ending)
     if settings.colours and source in YUV_SOURCES and settings.recipe.like == "opencv":
-        width, chroma = (
-            planes[0].shape[1],
-            [Chroma(index, 0, planes[index].strides[0]) for index in range(1, len(planes))],
-        )
+        width = planes[0].shape[1]
+        chroma = [Chroma(index, 0, planes[index].strides[0]) for index in range(1, len(planes))]
         decode = yuv_stage(source, settings.colours, chroma, width + width % 2, is_subsampled=True)
         ends = ends._replace(source=Row.dense(width, 3, 1), decode=decode)
     elif settings.colours and source in YUV_SOURCES:
@@ -139,6 +138,7 @@ def plan_image(*arguments: Any) -> Plan:
     result = Spec(out.shape, out.strides, out.dtype)
     place = _placement(settings, source, result, geometry.resized, geometry.offset, geometry.frame)
     pipes, ends, blocks, durations = zip(*_pipes(settings, source, planes, place), strict=True)
-    target, shape = (len(planes), place.offset, place.pitch, 0, 0), (1, 1, place.rows.stop - place.rows.start)
+    target = len(planes), place.offset, place.pitch, 0, 0
+    shape = 1, 1, place.rows.stop - place.rows.start
     step = pipeline_step(pipes, target, shape, min(blocks), sum(durations))
     return Plan([step, *[border._replace(operand=len(planes)) for border in place.border]], result, ends[-1])

@@ -162,10 +162,8 @@ def timm(config: Any, test: bool) -> dict[str, Any]:
         raise ValueError(f"config has crop_border_pixels={settings['crop_border_pixels']}; it must be 0 or absent")
     if not isinstance(settings["input_size"], list | tuple) or list(settings["input_size"])[:-2] != [3]:
         raise ValueError(f"config has input_size={shown(settings['input_size'])}; it must be (3, height, width)")
-    size, share = (
-        _exact_size("input_size", settings["input_size"][1:]),
-        as_positive("crop_pct", settings.get("crop_pct", 0.875)),
-    )
+    size = _exact_size("input_size", settings["input_size"][1:])
+    share = as_positive("crop_pct", settings.get("crop_pct", 0.875))
     scaled = math.floor(size[0] / share), math.floor(size[1] / share)
     squashes = one_of("crop_mode", settings.get("crop_mode", "center"), ("center", "squash")) == "squash"
     if not squashes and size[0] != size[1]:

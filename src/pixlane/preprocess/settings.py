@@ -24,7 +24,8 @@ def normalization_for(
     one_of("source", source, SOURCES)
     channels = 1 if one_of("order", order, ("rgb", "bgr", "gray")[: 3 if source == "gray" else 2]) == "gray" else 3
     result = as_dtype("dtype", dtype, ("float32", "float16", *CODES))
-    means, stds = _per_channel("mean", mean, np.float32, channels), _per_channel("std", std, np.float32, channels)
+    means = _per_channel("mean", mean, np.float32, channels)
+    stds = _per_channel("std", std, np.float32, channels)
     if not np.all(np.abs(means) <= 1e12):
         raise ValueError(f"mean is {shown(mean)}; it must be finite, and at most 1e12")
     if not np.all((stds >= 1e-12) & (stds <= 1e12)):

@@ -17,7 +17,9 @@ WRITEABLE = 0x400  # among an array's flags
 KEY_WORDS = 1024
 ARRAY_WORDS = 3 + 2 * 64  # the most that one array adds
 
-allocate, free, no_memory = external("PyMem_RawMalloc"), external("PyMem_RawFree"), external("PyErr_NoMemory")
+allocate = external("PyMem_RawMalloc")
+free = external("PyMem_RawFree")
+no_memory = external("PyErr_NoMemory")
 release_gil, take_gil = external("PyEval_SaveThread"), external("PyEval_RestoreThread")
 
 
@@ -38,7 +40,9 @@ def describe_options(types: py.Known, options: int, words: Any) -> int:
 def describe_array(array: int, words: Any) -> tuple[int, int, int]:
     """Write dtype, shape and strides. Returns the words used, and the bounds of the array's memory."""
     fields, axes = py.fields(array), py.axes_of(array)
-    shape, strides, dtype = (at(fields[py.SHAPE], I64), at(fields[py.STRIDES], I64), py.fields(fields[py.DESCR]))
+    shape = at(fields[py.SHAPE], I64)
+    strides = at(fields[py.STRIDES], I64)
+    dtype = py.fields(fields[py.DESCR])
     words[0], words[1] = dtype[py.DESCR_CODES], axes
     low, high = fields[py.DATA], fields[py.DATA] + dtype[py.ITEM_SIZE]
     for axis in range(axes):
@@ -64,7 +68,8 @@ def describer() -> Callable[..., int]:
         geometry, and whether the last can be written without harm. What cannot be described gives b"".
         """
         types, words, arrays = py.known(context), stack(I64, KEY_WORDS), at(arguments, I64)[1]
-        used, last = describe_options(types, at(arguments, I64)[0], words), py.fields(arrays)[py.LENGTH] - 1
+        used = describe_options(types, at(arguments, I64)[0], words)
+        last = py.fields(arrays)[py.LENGTH] - 1
         index, out_low, out_high = last, 0, 0
         while index >= 0 and used <= KEY_WORDS - ARRAY_WORDS:
             item = py.tuple_item(arrays, index)
@@ -74,7 +79,9 @@ def describer() -> Callable[..., int]:
                 if not is_number(words[used + 1]):
                     break
                 if index == last:
-                    words[used], out_low, out_high = (at(py.fields(item) + py.FLAGS, I32)[0] & WRITEABLE, low, high)
+                    words[used] = at(py.fields(item) + py.FLAGS, I32)[0] & WRITEABLE
+                    out_low = low
+                    out_high = high
                 else:
                     words[used] = int(low < out_high and out_low < high)
                 used += count

@@ -106,7 +106,9 @@ class TensorInfo:
             raise ValueError(f"shape is {sides}; it must have at most 2**56 elements")
         if self.layout and len(self.layout) != len(sides):
             raise ValueError(f"layout is {self.layout!r}, which needs {len(self.layout)} axes, but shape is {sides}")
-        self._shape, self._valid_region, self.is_initialised = (sides, ValidRegion((0,) * len(sides), sides), True)
+        self._shape = sides
+        self._valid_region = ValidRegion((0,) * len(sides), sides)
+        self.is_initialised = True
 
     @property
     def valid_region(self) -> ValidRegion:
@@ -150,7 +152,8 @@ class TensorInfo:
     def extend_padding(self, padding: BorderSize | Sequence[int] | int) -> bool:
         """Raise each side to at least the given one. Returns whether any grew."""
         self._check_resizable("padding")
-        before, self._padding = self._padding, BorderSize(*map(max, self._padding, BorderSize.of(padding)))
+        before = self._padding
+        self._padding = BorderSize(*map(max, self._padding, BorderSize.of(padding)))
         return self._padding != before
 
     def auto_padding(self) -> bool:

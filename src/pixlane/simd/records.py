@@ -84,7 +84,9 @@ def _float_bits(value: Any) -> Any:
 def packer() -> Callable[..., int]:
     def pack(context: int, arguments: int, _: int) -> Any:
         """pack(records, float fields) -> bytes"""
-        types, records, floats = py.known(context), at(arguments, I64)[0], py.as_int(at(arguments, I64)[1])
+        types = py.known(context)
+        records = at(arguments, I64)[0]
+        floats = py.as_int(at(arguments, I64)[1])
         count = py.fields(records)[py.LENGTH]
         length = py.fields(py.tuple_item(records, 0))[py.LENGTH] if count else 0
         packed, total = py.new_bytes(0, 8 + 8 * count * length), _OVERHEAD + 48 * count * length

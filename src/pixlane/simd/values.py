@@ -77,7 +77,10 @@ class Vec:
     # These two truncate, so they agree with Python only on operands that are not negative.
     __floordiv__, __mod__ = _arithmetic("sdiv"), _arithmetic("srem")
     __eq__, __ne__ = _comparison("=="), _comparison("!=")
-    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
+    __lt__ = _comparison("<")
+    __le__ = _comparison("<=")
+    __gt__ = _comparison(">")
+    __ge__ = _comparison(">=")
 
     def __neg__(self) -> Vec:
         return self.like(builder().fneg(self.ir)) if self.kind.is_float else 0 - self

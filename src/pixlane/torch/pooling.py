@@ -153,7 +153,9 @@ class MultiScaleRoIAlign(nn.Module):  # type: ignore[misc]
         canonical_level: int = 4,
     ) -> None:
         super().__init__()
-        self.featmap_names, self.output_size, self.sampling_ratio = featmap_names, _as_size(output_size), sampling_ratio
+        self.featmap_names = featmap_names
+        self.output_size = _as_size(output_size)
+        self.sampling_ratio = sampling_ratio
         self.canonical_scale, self.canonical_level = canonical_scale, canonical_level
         self.scales: list[float] | None = None
 

@@ -53,11 +53,9 @@ def _spread(
     grad: Tensor, height: int, width: int, factors: list[float], mode: str, corners: bool, antialias: bool
 ) -> Tensor:
     """An op of its own, because some of torch's backward ops cannot be traced with symbolic sizes."""
-    wide, shape, aten = (
-        grad.to(torch.promote_types(grad.dtype, torch.float32)),
-        (*grad.shape[:2], height, width),
-        torch.ops.aten,
-    )
+    wide = grad.to(torch.promote_types(grad.dtype, torch.float32))
+    shape = *grad.shape[:2], height, width
+    aten = torch.ops.aten
     scales = [factor or None for factor in factors]
     if mode == "area":
         found = aten._adaptive_avg_pool2d_backward(wide, wide.new_empty(shape))

@@ -102,11 +102,9 @@ def border_step(
     `row` is the axis of H. `value` is a scalar, or runs along the axis `channel`.
     """
     ((top, bottom), (left, right)), (height, width) = widths, dst.shape[row : row + 2]
-    inner_height, inner_width, strides = (
-        height - top - bottom,
-        width - left - right,
-        (dst if src is None else src).strides,
-    )
+    inner_height = height - top - bottom
+    inner_width = width - left - right
+    strides = (dst if src is None else src).strides
     together = channel is not None and abs(dst.strides[channel]) < abs(dst.strides[row + 1])
     pixel = (dst.shape[channel] if together else 1), dst.dtype.itemsize
     source = Row(inner_width, *pixel, strides[row + 1], strides[channel] if together else 0)
@@ -124,7 +122,8 @@ def border_step(
                 (constant._replace(pixels=stop - start), None) if fits else (constant, np.zeros(stop - start, int))
             )
         else:
-            reads, columns = source, None if is_inside else source_indices(start - left, stop - left, inner_width, mode)
+            reads = source
+            columns = None if is_inside else source_indices(start - left, stop - left, inner_width, mode)
         writes = target._replace(pixels=stop - start)
         if columns is None and reads.is_dense and writes.is_dense:
             function, args = 0, writes.size
@@ -152,10 +151,8 @@ def border_step(
     job = _Job(
         Block(*planes), len(planes), height, block, *parts, offset, strides[row], src is not None, dst.strides[row]
     )
-    items, written = (
-        count_items(planes) * -(-height // block),
-        height * width - inner_height * inner_width * (src is None),
-    )
+    items = count_items(planes) * -(-height // block)
+    written = height * width - inner_height * inner_width * (src is None)
     return Step(
         border_filler().address,
         Block(job),

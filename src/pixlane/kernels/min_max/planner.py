@@ -41,7 +41,9 @@ def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
                 *(dim for dim in dims if dim is not rows),
             ]
             return line, rows, (rows.size - 1) * rows.src, line.size
-        period, length, width = 1, inner.size, min(inner.size, lanes if inner.src <= 8 and inner.other else 512)
+        period = 1
+        length = inner.size
+        width = min(inner.size, lanes if inner.src <= 8 and inner.other else 512)
     return (
         inner._replace(size=width),
         Dim(-(-length // width), width * inner.src, 0),
@@ -58,12 +60,10 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
     for axis, (side, stride) in enumerate(zip(src.shape, src.strides, strict=True)):
         step = 0 if axis in axes else kept.pop(0)
         if stride < 0:  # order does not matter here, so every axis is walked upwards
-            offset, dst_offset, stride, step = (
-                offset + (side - 1) * stride,
-                dst_offset + (side - 1) * step,
-                -stride,
-                -step,
-            )
+            offset = offset + (side - 1) * stride
+            dst_offset = dst_offset + (side - 1) * step
+            stride = -stride
+            step = -step
         dims.append(Dim(side if stride or step else 1, stride, step))
     dims = merged(sorted(dims, key=lambda dim: dim.src or math.inf)) or [Dim(1, size, 0)]
     dims[0] = dims[0]._replace(other=dims[0].src == size)

@@ -138,7 +138,11 @@ def merge_as_one(scan: Scan, lows: Ptr, highs: Ptr, dst: Any, high_offset: Any) 
 
 @native
 def scanner(scan: Scan) -> Callable[..., None]:
-    lanes, src_kind, kind, size, dst_size = scan.lanes, scan.src, scan.kind, scan.src.size, scan.dst.size
+    lanes = scan.lanes
+    src_kind = scan.src
+    kind = scan.kind
+    size = scan.src.size
+    dst_size = scan.dst.size
     gather = gatherer(src_kind)
 
     @inline
@@ -173,7 +177,9 @@ def scanner(scan: Scan) -> Callable[..., None]:
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         job, arrays = read(Job, args), at(operands, I64)
-        lows, highs, buffer = at(scratch, kind), at(scratch + SCRATCH // 3, kind), scratch + 2 * SCRATCH // 3
+        lows = at(scratch, kind)
+        highs = at(scratch + SCRATCH // 3, kind)
+        buffer = scratch + 2 * SCRATCH // 3
         pending, is_first = 0, True
         for item in range(begin, end):
             src, dst, row = locate(job.dims, job.rank, item)
@@ -214,7 +220,8 @@ def resetter(kind: Kind) -> Callable[..., None]:
         for item in range(begin, end):
             _, offset, _ = locate(job.dims, job.rank, item)
             for side in range(2):
-                dst, value = at(operands, I64)[1] + offset + side * job.high_offset, job.values + side * size
+                dst = at(operands, I64)[1] + offset + side * job.high_offset
+                value = job.values + side * size
                 if job.stride == size and job.width >= lanes:
                     for x in overlapping(job.width, lanes):
                         store(at(dst, kind) + x, splat(load(at(value, kind), 0), kind, lanes))

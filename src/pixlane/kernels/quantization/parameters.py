@@ -37,7 +37,8 @@ def given_parameters() -> Callable[..., int]:
                 return 4 * channel + BAD_SCALE
             if not given.low <= zero_point <= given.high or zero_point != floor(zero_point):
                 return 4 * channel + BAD_ZERO_POINT
-            at(workspace, F32)[2 * channel], at(workspace, I32)[2 * channel + 1] = scale, int(zero_point)
+            at(workspace, F32)[2 * channel] = scale
+            at(workspace, I32)[2 * channel + 1] = int(zero_point)
         return 0
 
     return task
@@ -75,7 +76,10 @@ def parameters_from_range() -> Callable[..., int]:
         if scale == 0:
             scale = splat(1, F32, 0)
         zero_point = cast(round_to_int(clamp(codes.low - low / scale, codes.low, codes.high)), I64)
-        at(workspace, F32)[0], at(workspace, I32)[1], found[0], found[1] = scale, zero_point, scale, zero_point
+        at(workspace, F32)[0] = scale
+        at(workspace, I32)[1] = zero_point
+        found[0] = scale
+        found[1] = zero_point
         return 0
 
     return task

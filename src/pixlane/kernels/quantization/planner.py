@@ -46,7 +46,9 @@ def _conversion_steps(
     ]
     dims = merged(sorted(dims, key=lambda dim: abs(dim.dst))) or [Dim(1, src_size, dst_size)]
     # A short innermost axis joins the next if it can, although the channel then changes along the way.
-    whole, run, channels = merged(dim._replace(other=0) for dim in dims), 0, 1 if axis is None else src.shape[axis]
+    whole = merged(dim._replace(other=0) for dim in dims)
+    run = 0
+    channels = 1 if axis is None else src.shape[axis]
     if dims[0].other or (axis is not None and dims[0].size < 2 * LANES and whole[0].size > dims[0].size):
         run, dims = 1 if dims[0].other else dims[0].size, whole
     if not run and dims[0].size < 8:  # one item for each few elements would be mostly overhead
@@ -101,7 +103,8 @@ def plan_conversion(
     strides = [_parameter_stride(*named, axis, channels) for named in (("scale", scale), ("zero_point", zero_point))]
     if not any(strides):
         axis, channels = None, min(channels, 1)
-    out, codes = output("out", out, src.shape, dtype), kind_of(src.dtype if dtype.kind == "f" else dtype)
+    out = output("out", out, src.shape, dtype)
+    codes = kind_of(src.dtype if dtype.kind == "f" else dtype)
     given = Given(
         channels, number_code(scale.dtype), strides[0], number_code(zero_point.dtype), strides[1], codes.min, codes.max
     )

@@ -69,7 +69,8 @@ def spread_gradients(kind: Kind, lanes: int) -> Callable[..., None]:
             call(function, planes, lanes, 0, count, tile)
         else:
             for channel in range(lanes):
-                inner, outer = (tile + channel * size, pixel), (array + channel * channel_stride, stride)
+                inner = tile + channel * size, pixel
+                outer = array + channel * channel_stride, stride
                 (source, source_step), (target, target_step) = (inner, outer) if is_out else (outer, inner)
                 copy_elements(target, target_step, source, source_step, count, kind)
 
@@ -96,7 +97,8 @@ def spread_gradients(kind: Kind, lanes: int) -> Callable[..., None]:
             level, copy = read(Level, job.maps, index), read(Level, pooling.levels, index)
             for row in range(pooling.images * level.height):
                 start = arrays[1 + index] + row // level.height * level.batch_stride + row % level.height * level.pitch
-                tile, target = sums + copy.in_workspace + row * copy.pitch, start + first * level.channel_stride
+                tile = sums + copy.in_workspace + row * copy.pitch
+                target = start + first * level.channel_stride
                 move_pixels(tile, target, level.width, level.stride, level.channel_stride, job.from_tile, True)
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
@@ -129,15 +131,11 @@ def plan_backward(rois: Any, *rest: Any) -> Plan:
     The gradient's rows must follow each other evenly, as they do in a dense array of either layout.
     """
     *maps, gradient, options = rest
-    layout, kind = (
-        check_maps(maps, options.layout),
-        kind_of(as_dtype("the gradient's dtype", gradient.dtype, ("float32", "float64"))),
-    )
+    layout = check_maps(maps, options.layout)
+    kind = kind_of(as_dtype("the gradient's dtype", gradient.dtype, ("float32", "float64")))
     check_output("the gradient", gradient, pooled_shape(rois, maps[0], layout, options.size), maps[0].dtype)
-    pooling, (boxes, channels, rows, columns) = (
-        describe_pooling(rois, maps, layout, options),
-        as_nchw(gradient.shape, layout, 1),
-    )
+    pooling = describe_pooling(rois, maps, layout, options)
+    boxes, channels, rows, columns = as_nchw(gradient.shape, layout, 1)
     box_stride, channel_stride, pitch, stride = as_nchw(gradient.strides, layout, 0)
     stride = pitch if columns == 1 else stride
     if boxes and channels and rows > 1 and pitch != columns * stride:
@@ -171,7 +169,8 @@ def plan_backward(rois: Any, *rest: Any) -> Plan:
         sums,
         sums + copy_bytes,
     )
-    items, nanoseconds = channels // lanes, math.prod(gradient.shape) + copy_bytes * channels / lanes / 10
+    items = channels // lanes
+    nanoseconds = math.prod(gradient.shape) + copy_bytes * channels / lanes / 10
     steps = [
         Step(box_checker().address, job.pooling, boxes, 1),
         Step(spread_gradients(kind, lanes).address, Block(job), items, parts_for(items, nanoseconds)),

@@ -162,12 +162,12 @@ def fill_axis(pooling: Pooling, taps: Taps, bins: int, size: int, low: float, hi
     samples = pooling.ratio if pooling.ratio else max(ceil(length_32), 0)
     group = taps.groups[0] = taps.groups[1] = 0
     for index in range(bins):
-        start, count, taps.bins[index] = narrowed(origin + narrowed(index * length, exact), exact), samples, group
+        start = narrowed(origin + narrowed(index * length, exact), exact)
+        count = samples
+        taps.bins[index] = group
         if pooling.slides:
-            start, end = (
-                clamp(start, 0, size),
-                clamp(narrowed(origin + narrowed((index + 1) * length, exact), exact), 0, size),
-            )
+            start = clamp(start, 0, size)
+            end = clamp(narrowed(origin + narrowed((index + 1) * length, exact), exact), 0, size)
             count = samples if start < end else 0
         group = add_bin(pooling, taps, group, size, start, length, count)
     taps.bins[bins] = group

@@ -59,7 +59,8 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
     def sum_down(job: Job, level: Level, src: int, down: Taps, group: int, columns: Any, lines: Any) -> None:
         for column in range(columns[0]):
             for channel in overlapping(job.channels, lanes):
-                total, top = splat(0, sums, lanes), src + columns[column + 1] * level.stride + channel * size
+                total = splat(0, sums, lanes)
+                top = src + columns[column + 1] * level.stride + channel * size
                 for y in range(down.groups[group], down.groups[group + 1]):
                     values = load(at(top + down.inputs[y] * level.pitch, kind), lanes)
                     total = multiply_add(real(form, job, values), down.weights[y], total)
@@ -87,7 +88,9 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
 
     @inline
     def unstage(job: Job, pooling: Pooling, plan: Channels, scratch: int, dst: int) -> None:
-        planes, staged, pixel = at(scratch + plan.planes, I64), scratch + plan.staged, job.channels * size
+        planes = at(scratch + plan.planes, I64)
+        staged = scratch + plan.staged
+        pixel = job.channels * size
         for channel in range(job.channels):
             planes[channel] = dst + channel * job.channel_stride
             for row in range(0 if plan.from_tile else pooling.rows):
@@ -98,13 +101,13 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
         job = read(Job, args)
-        pooling, plan, arrays = read(Pooling, job.pooling), read(Channels, job.scratch), at(operands, I64)
+        pooling = read(Pooling, job.pooling)
+        plan = read(Channels, job.scratch)
+        arrays = at(operands, I64)
         down, across = taps_at(pooling, scratch, 0, sums), taps_at(pooling, scratch, 1, sums)
-        columns, lines, best = (
-            at(scratch + plan.columns, I32),
-            at(scratch + plan.lines, sums),
-            at(scratch + plan.best, sums),
-        )
+        columns = at(scratch + plan.columns, I32)
+        lines = at(scratch + plan.lines, sums)
+        best = at(scratch + plan.best, sums)
         stride = job.channels * size if plan.staged else job.stride
         pitch = pooling.columns * stride if plan.staged else job.pitch
         for box in range(begin, end):
@@ -119,7 +122,9 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
                     for column in range(pooling.columns):
                         place = row * pitch + column * stride
                         target, soon = (scratch + plan.staged, dst) if plan.staged else (dst, dst + STORE_AHEAD)
-                        turn, is_last, bests = group - top, group == bottom - 1, best + column * job.channels
+                        turn = group - top
+                        is_last = group == bottom - 1
+                        bests = best + column * job.channels
                         sum_across(
                             job, across, column, lines, bests, turn, is_last, at(target + place, kind), soon + place
                         )

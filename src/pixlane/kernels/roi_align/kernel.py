@@ -31,7 +31,9 @@ class RoiAlignInfo:
 
 def _checked(src: Any, rois: Any, dst: Any, info: RoiAlignInfo) -> tuple[Options, tuple[int, ...]]:
     """The options, and the shape of the result."""
-    source, boxes, result = info_of("src", src), info_of("rois", rois), info_of("dst", dst, initialised=False)
+    source = info_of("src", src)
+    boxes = info_of("rois", rois)
+    result = info_of("dst", dst, initialised=False)
     if not isinstance(info, RoiAlignInfo):
         raise TypeError(f"info is a {type(info).__name__}; it must be a RoiAlignInfo")
     layout, box_scale = check_maps([source], info.layout or source.layout), 1.0

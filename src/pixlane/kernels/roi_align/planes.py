@@ -45,7 +45,8 @@ def plan_planar(form: Form, pooling: Pooling, group: int, width: int) -> tuple[P
     """The layout of the scratch, and its size."""
     runs, size = width // RUN + 2, form.sums.size
     rows = -(-pooling.rows // -(-pooling.rows * group // LINES))
-    height, line_pitch = max(-(-rows * group // RUN) * RUN, LEAST_LINES), RUN * min(runs, pooling.capacity) * size | 32
+    height = max(-(-rows * group // RUN) * RUN, LEAST_LINES)
+    line_pitch = RUN * min(runs, pooling.capacity) * size | 32
     lines = aligned(table_bytes(pooling) + 4 * (runs + 1))
     tile = lines + aligned(max(height * line_pitch, 4 * runs))
     pooled = tile + aligned(height * line_pitch)
@@ -129,23 +130,19 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         job, line_starts, flat_starts = read(Job, args), stack(I64, LINES), stack(I64, LINES)
         pooling, plan, arrays = read(Pooling, job.pooling), read(Planar, job.scratch), at(operands, I64)
-        lines, tile, pooled, flat = (
-            scratch + plan.lines,
-            scratch + plan.tile,
-            scratch + plan.pooled,
-            scratch + plan.flat,
-        )
+        lines = scratch + plan.lines
+        tile = scratch + plan.tile
+        pooled = scratch + plan.pooled
+        flat = scratch + plan.flat
         for line in range(plan.height):
             line_starts[line], flat_starts[line] = (
                 lines + line * plan.line_pitch,
                 flat + line * pooling.columns * sum_size,
             )
 
-        down, across, runs = (
-            taps_at(pooling, scratch, 0, sums),
-            taps_at(pooling, scratch, 1, sums),
-            at(scratch + plan.runs, I32),
-        )
+        down = taps_at(pooling, scratch, 0, sums)
+        across = taps_at(pooling, scratch, 1, sums)
+        runs = at(scratch + plan.runs, I32)
         for box in range(begin, end):
             call(job.read_box, job.pooling, arrays[0], box, scratch)
             level, image = map_of(pooling, operands, scratch, 0)

@@ -69,7 +69,8 @@ class RoiAlignSelector(NamedTuple):
 
 def _least_areas(scales: Sequence[float], canonical: Any) -> list[float]:
     """Level k takes the boxes for which floor(level + log2(sqrt(area) / side) + 1e-6) is k."""
-    side, level = as_positive("canonical_scale", canonical[0]), as_integer("canonical_level", canonical[1], -64, 64)
+    side = as_positive("canonical_scale", canonical[0])
+    level = as_integer("canonical_level", canonical[1], -64, 64)
     first, last = int(-math.log2(scales[0])), int(-math.log2(scales[-1]))
     return [
         side * side * 4.0 ** (k - level - 1e-6) if k <= last else math.inf for k in range(first, first + len(scales))
@@ -203,10 +204,8 @@ def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
     on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
     for first in (min(start, channels - count) for start in range(0, channels, count)):
         for operand, (level, copy) in enumerate(zip(work.levels, copies, strict=True), 1):
-            slab, rows = (
-                Slab(Block(level), Block(copy), operand, first, count, to_tile(unsigned(size)).address),
-                images * level.height,
-            )
+            slab = Slab(Block(level), Block(copy), operand, first, count, to_tile(unsigned(size)).address)
+            rows = images * level.height
             steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
         pooled, scratch, _ = _by_channels(on_copy, first)
         steps += pooled
@@ -235,7 +234,8 @@ POOLERS = (
 def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, chosen_boxes: range | None = None) -> Plan:
     layout, dtype = check_maps(maps, options.layout), maps[0].dtype
     out = output("out", out, pooled_shape(rois, maps[0], layout, options.size), dtype)
-    pooling, form = describe_pooling(rois, maps, layout, options), form_for(kind_of(dtype), options.mode == "max")
+    pooling = describe_pooling(rois, maps, layout, options)
+    form = form_for(kind_of(dtype), options.mode == "max")
     quantization = quantization_change(dtype, options.quantization, options.out_quantization)
     (boxes, channels, *_), levels = as_nchw(out.shape, pooled_layout(layout), 1), pooling.levels.records
     strides, size = as_nchw(out.strides, pooled_layout(layout), 0), dtype.itemsize
@@ -248,10 +248,8 @@ def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, cho
         pooling.images * sum(level.height * level.width for level in levels),
         all(level.stride == size and level.width * size >= BLOCK for level in levels),
     )
-    chosen, work = (
-        choose(POOLERS, selector),
-        _Work(form, pooling, job, chosen_boxes, max(level.width for level in levels)),
-    )
+    chosen = choose(POOLERS, selector)
+    work = _Work(form, pooling, job, chosen_boxes, max(level.width for level in levels))
     steps, scratch, workspace = chosen.function(work) if boxes and channels else ([], 0, 0)
     steps = [Step(box_checker().address, job.pooling, boxes, 1), *steps]
     return Plan(

@@ -61,7 +61,9 @@ def locate(dims: int, count: int, item: int) -> tuple[int, int, int]:
             turns = (dim.size + dim.chunk - 1) // dim.chunk if dim.chunk > 1 else dim.size
             item, turn = item // turns, item % turns
         position = min(turn * dim.chunk, dim.last)
-        src, dst, other = src + position * dim.src, dst + position * dim.dst, other + position * dim.other
+        src = src + position * dim.src
+        dst = dst + position * dim.dst
+        other = other + position * dim.other
     return src, dst, other
 
 

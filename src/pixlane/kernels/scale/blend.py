@@ -120,7 +120,8 @@ def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> 
             # Only OpenCV's weights are not negated. Sums without a bias stay negated until they are rounded.
             sums = sums - product if form.rounding == "even" and form.zero is None else sums + product
         return sums
-    rows, halves = ([row.to(I16) if form.sums is I32 else row for row in rows], sums.pieces(lanes * form.sums.size))
+    rows = [row.to(I16) if form.sums is I32 else row for row in rows]
+    halves = sums.pieces(lanes * form.sums.size)
     for k in range(0, len(rows), 2):  # an odd last tap pairs with itself, at weight 0
         a, b = rows[k], rows[min(k + 1, len(rows) - 1)]
         halves = [accumulate_rows(half, a, b, weights + k + index) for index, half in enumerate(halves)]
@@ -206,14 +207,16 @@ def summing(form: Form, lanes: int) -> Callable[..., Any]:
     @inline
     def weighted_sum(taps: Taps, plain: int, output: int, lines: tuple[int, ...], offset: int, step: int) -> Any:
         """`plain` is 0 or a constant for which `is_plain` holds. Then no loop and no test remains."""
-        sums, weights = (start(form, taps, output, lines, lanes), at(taps.weights, weight_kind) + output * taps.stride)
+        sums = start(form, taps, output, lines, lanes)
+        weights = at(taps.weights, weight_kind) + output * taps.stride
         if plain:
             sums = add_taps(form, sums, weights, lines, offset, step, 2, True)
             if plain == 4:
                 sums = add_taps(form, sums, weights + 2, lines, offset + 2 * step, step, 2, True)
         else:
             for k in range(0, taps.length - 1, 2):
-                sums, offset = (add_taps(form, sums, weights + k, lines, offset, step, 2, False), offset + 2 * step)
+                sums = add_taps(form, sums, weights + k, lines, offset, step, 2, False)
+                offset = offset + 2 * step
             if taps.length & 1:
                 sums = add_taps(form, sums, weights + (taps.length - 1), lines, offset, step, 1, False)
         return finish(form, sums, taps, output)

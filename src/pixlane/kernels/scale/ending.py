@@ -51,7 +51,8 @@ def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
 def _quick_terms(how: Normalization) -> np.ndarray | None:
     """pixel * high + (pixel * low + offset), if that is as good as the definition. Codes must all be equal."""
     scale, zero_point = how.quantization or (1, 0)
-    gain, offset = 1 / (255 * np.array(how.std) * scale), zero_point - np.divide(how.mean, how.std) / scale
+    gain = 1 / (255 * np.array(how.std) * scale)
+    offset = zero_point - np.divide(how.mean, how.std) / scale
     if max(np.abs(gain).max() * 255, np.abs(offset).max()) > 2**20:
         return None
     terms = np.array([gain, gain - np.float32(gain), offset], np.float32)

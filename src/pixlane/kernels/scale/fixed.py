@@ -47,7 +47,8 @@ def profiler() -> Callable[..., None]:
                 weight = weights[i * taps + k]
                 total, gain, pair = total + weight, gain + abs(weight), pair * (k & 1) + max(weight, 0)
                 peak, pair_peak = max(peak, abs(weight)), max(pair_peak, pair)
-                now_6, now_7 = total * 64 - floor(total * 64 + 0.5), total * 128 - floor(total * 128 + 0.5)
+                now_6 = total * 64 - floor(total * 64 + 0.5)
+                now_7 = total * 128 - floor(total * 128 + 0.5)
                 residue_6, residue_7 = residue_6 + abs(now_6 - left_6), residue_7 + abs(now_7 - left_7)
                 left_6, left_7 = now_6, now_7
             extremes[2] = max(extremes[2], gain)
@@ -125,10 +126,8 @@ def encoder() -> Callable[..., int]:
                 error += abs(a - first * (1 << how.bits)) + abs(b - second * (1 << how.bits))
                 size, sign = 8 if how.packing == SPLIT_BYTES else 16, how.sign
                 if how.packing == DOUBLED:
-                    how.words[word], how.words[word + 1] = (
-                        word_of(sign * a, sign * a, 16),
-                        word_of(sign * b, sign * b, 16),
-                    )
+                    how.words[word] = word_of(sign * a, sign * a, 16)
+                    how.words[word + 1] = word_of(sign * b, sign * b, 16)
                 else:
                     how.words[word] = word_of(sign * a_high, sign * b_high, size)
                     how.words[word + 1] = word_of(a - (a_high << how.low_bits), b - (b_high << how.low_bits), size)
@@ -142,6 +141,7 @@ def encoder() -> Callable[..., int]:
 def encoded(table: Table, encoding: Encoding) -> tuple[np.ndarray, np.ndarray, float]:
     """The words [output, tap], each output's sum of weights, and a bound on the error for inputs in 0..1."""
     outputs = len(table.first)
-    words, sums = np.empty((outputs, table.taps + table.taps % 2), np.int32), np.empty(outputs, np.int32)
+    words = np.empty((outputs, table.taps + table.taps % 2), np.int32)
+    sums = np.empty(outputs, np.int32)
     request = Block(_Request(table.weights, outputs, table.taps, words, sums, *encoding))
     return words, sums, invoke(encoder(), request) / 32 / (1 << encoding.bits)

@@ -110,7 +110,9 @@ def _filter_stages(
     row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
     before = [ends.decode] if ends.decode else []
     if ends.decode and offset:  # a decoded row cannot be entered in the middle
-        row, offset, columns = (source, 0, inputs.start + (np.arange(len(inputs)) if columns is None else columns))
+        row = source
+        offset = 0
+        columns = inputs.start + (np.arange(len(inputs)) if columns is None else columns)
     if columns is not None or not row.is_dense or row.size < (line[1] if vertical_first else stage.reads):
         before.append(pick_stage(row, columns))
     return (
@@ -163,7 +165,8 @@ def _down(span: Span, how: Pass | None, is_held: bool) -> Down:
         first_row = inputs.start
         if is_held:  # the rows are counted from the top of the image, which a stage that decodes must know
             table, rows = table.without_gaps()
-            rows, first_row = (rows + inputs.start).clip(0, axis.n - 1) if unmerged else rows + inputs.start, 0
+            rows = (rows + inputs.start).clip(0, axis.n - 1) if unmerged else rows + inputs.start
+            first_row = 0
         vertical = Vertical(blend(how.form).address, Block(taps_for(table, how)), table.first, table.taps, rows)
     block = Block(vertical)
     return Down(block, vertical, first_row - origin, _size(block, axis))
@@ -181,7 +184,8 @@ def _suits_corners(recipe: Recipe, y: Axis, x: Axis, arithmetic: Arithmetic, sou
 def _corner_halves(y: Span, x: Span, arithmetic: Arithmetic, ends: Ends, height: int) -> tuple[Across, Down]:
     (down, rows), (across, columns) = y[0].table.part(*y[1:3]), x[0].table.part(*x[1:3])
     stage = corners_stage(down, across, arithmetic, len(columns), ends.source.channels)
-    offset, vertical = ((columns.start - x[3]) * ends.source.pixel_stride, Vertical(0, 0, 0, 1, np.arange(y[2] - y[1])))
+    offset = (columns.start - x[3]) * ends.source.pixel_stride
+    vertical = Vertical(0, 0, 0, 1, np.arange(y[2] - y[1]))
     return _routed(x[0], ends, height, [], _NO_LINE, [stage], offset, "corners"), Down(
         Block(vertical), vertical, rows.start - y[3], 0
     )

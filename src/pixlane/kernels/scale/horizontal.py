@@ -116,7 +116,8 @@ def _transposed_stage(job: RowJob) -> Stage:
     chunk = max(chunk, 4 * job.table.taps / step, SPAN / (channels * dst_size), 1)
     chunk = -(-outputs // max(1, outputs // -int(-chunk // 1)))
     widest = int((first[chunk - 1 :] - first[: outputs - chunk + 1]).max()) + job.table.taps
-    reads, writes = max(job.pixels * channels * src_size, BLOCK), max(outputs * channels * dst_size, SPAN)
+    reads = max(job.pixels * channels * src_size, BLOCK)
+    writes = max(outputs * channels * dst_size, SPAN)
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
     transposers = to_tile(unsigned(src_size)).address, from_tile(unsigned(dst_size)).address
     taps = Block(taps_for(job.table, job.how))

@@ -84,7 +84,8 @@ def pairs(form: Form, is_single: bool) -> Callable[..., None]:
             return join(form, high, low, LOW_BITS)
         for slot in range(first + 1, first + how.pairs):
             picked = gather(rows, plan, rounds, slot)
-            high, low = high + weigh_bytes(form, picked, how, slot, 0), low + weigh_bytes(form, picked, how, slot, 1)
+            high = high + weigh_bytes(form, picked, how, slot, 0)
+            low = low + weigh_bytes(form, picked, how, slot, 1)
         return join(form, high << how.high_shift, low, how.fraction_bits) + how.bias
 
     return lookup_stage(VECTOR // form.sums.size, from_floats if form.sums.is_float else from_bytes)
@@ -105,10 +106,8 @@ def _places(outputs: int, channels: int, taps: int, kind: Kind, lanes: int) -> _
     padded, itemsize = taps + taps % 2, kind.size
     pixel, channel = np.divmod(covering(outputs * channels, lanes)[:, None, None, :, None], channels)
     step = np.arange(padded).reshape(-1, 2, 1, 1)  # [vector, pair, tap, lane, byte]
-    within, tap = (
-        (np.minimum(step, taps - 1) * channels + channel) * itemsize + np.arange(itemsize),
-        pixel * padded + step,
-    )
+    within = (np.minimum(step, taps - 1) * channels + channel) * itemsize + np.arange(itemsize)
+    tap = pixel * padded + step
     order = (0, 1, 2, 3, 4) if kind.is_float else (0, 1, 3, 2, 4)
     by_byte = [each.transpose(order).ravel() for each in np.broadcast_arrays(pixel, within, tap)]
     return _Places(by_byte[0], by_byte[1], by_byte[2], tap.ravel(), 4 * by_byte[0].nbytes)
@@ -117,7 +116,8 @@ def _places(outputs: int, channels: int, taps: int, kind: Kind, lanes: int) -> _
 def pairs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     """The horizontal pass over a dense row of `pixels`."""
     form, outputs, lanes = how.form, len(table.first), VECTOR // how.form.sums.size
-    places, pixel_bytes = _places(outputs, channels, table.taps, form.src, lanes), channels * form.src.size
+    places = _places(outputs, channels, table.taps, form.src, lanes)
+    pixel_bytes = channels * form.src.size
     taps, count = taps_for(table, how), (table.taps + 1) // 2
     offsets = np.multiply(table.first, pixel_bytes, dtype=np.int64).take(places.output) + places.within
     if form.sums.is_float:

@@ -138,7 +138,9 @@ def blend_rows(frame: _Frame, y: int, end: int, stop: int, dst: int, pitch: int)
         if route.before:
             if down.first[y] + down.taps > held[1]:
                 hold_rows(frame, down.first[y], down.first[stop - 1] + down.taps)
-            ready, lines, step = (y + 1, frame.scratch + route.held - held[0] * route.held_pitch, route.held_pitch)
+            ready = y + 1
+            lines = frame.scratch + route.held - held[0] * route.held_pitch
+            step = route.held_pitch
             while ready < end and down.first[ready] + down.taps <= held[1]:
                 ready += 1
         call(down.function, down.args, y, ready, lines, step, dst, pitch, route.width)
@@ -168,19 +170,15 @@ def pipeline() -> Callable[..., None]:
         blocks = (job.height + job.block - 1) // job.block
         for number in range(begin // blocks, (end - 1) // blocks + 1):
             batch, plane = number // job.planes, number % job.planes
-            top, stop = (
-                max(begin - number * blocks, 0) * job.block,
-                min((end - number * blocks) * job.block, job.height),
-            )
+            top = max(begin - number * blocks, 0) * job.block
+            stop = min((end - number * blocks) * job.block, job.height)
             dst = plane_of(job, operands, batch, plane)
             for y in range(top, stop, job.block):
                 for index in range(job.length):
                     pipe, is_last = read(Pipe, job.pipes, index), index == job.length - 1
-                    route, down, src = (
-                        read(Route, pipe.route),
-                        read(Vertical, pipe.vertical),
-                        plane_of(pipe, operands, batch, plane),
-                    )
+                    route = read(Route, pipe.route)
+                    down = read(Vertical, pipe.vertical)
+                    src = plane_of(pipe, operands, batch, plane)
                     frame = _Frame(
                         route,
                         down,

@@ -18,10 +18,8 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     batch, channels, _, columns = as_nchw(src.shape, layout, 1)
     if not batch * channels:
         return Plan([], result)
-    (src_n, src_c, src_h, src_w), (dst_n, dst_c, dst_h, dst_w) = (
-        as_nchw(src.strides, layout, 0),
-        as_nchw(dst.strides, layout, 0),
-    )
+    src_n, src_c, src_h, src_w = as_nchw(src.strides, layout, 0)
+    dst_n, dst_c, dst_h, dst_w = as_nchw(dst.strides, layout, 0)
     # Channels travel together if they lie together in the result, whatever the layout calls them.
     together = channels if abs(dst_c) < abs(dst_w) else 1
     source = Row(columns, together, itemsize, src_w, src_c if together > 1 else 0)

@@ -38,10 +38,8 @@ class Table:
     def without_gaps(self) -> tuple["Table", np.ndarray]:
         """The table for an input that holds only what it reads, and the indices of those inputs."""
         count = len(self.first)
-        first, used = (
-            np.empty(count, np.int32),
-            np.empty(min(count * self.taps, self.first.item(-1) + self.taps), np.int64),
-        )
+        first = np.empty(count, np.int32)
+        used = np.empty(min(count * self.taps, self.first.item(-1) + self.taps), np.int64)
         size = invoke(gap_closer(), self.first, count, self.taps, first, used)
         return Table(first, self.weights, self.outside), used[:size]
 

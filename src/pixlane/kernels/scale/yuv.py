@@ -102,7 +102,9 @@ def yuv_to_rgb(source: str, is_subsampled: bool) -> Callable[..., None]:
         scratch: int,
     ) -> None:
         plan = read(_Conversion, args)
-        colours, one, two = read(Colours, plan.colours), read(Chroma, plan.planes), read(Chroma, plan.planes, 1)
+        colours = read(Colours, plan.colours)
+        one = read(Chroma, plan.planes)
+        two = read(Chroma, plan.planes, 1)
         for row in range(count):
             y = at(rows, I64)[row]
             chroma = chroma_row(one, operands, scratch, y), chroma_row(two, operands, scratch, y)
