@@ -31,7 +31,7 @@ VARIANTS = {
     "blend halves": blend(form(F16, F32, F32, "even")),
     "pixels": blend_pixels(FLOATS, 16),
     "corners": corners(F32, F32, 16, True),
-    "pairs": pairs(BYTES),
+    "pairs": pairs(BYTES, True),
     "pick": pick_bytes(),
     "to_tile": to_tile(U16),
     "from_tile": from_tile(U8),
