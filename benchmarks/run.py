@@ -88,13 +88,12 @@ def draw(results):
 
     figure = Figure((11, 0.3 * len(results) + 0.8), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(
-        [result.name for result in results], [result.speedup - 1 for result in results], 0.7, left=1, color="#2a6f97"
-    )
-    axes.bar_label(bars, [f" {result.speedup:.1f}x {result.peer}" for result in results], fontsize=9)
+    for result in results:
+        axes.barh(result.name, result.speedup - 1, 0.7, left=1, color="#2a6f97")
+        axes.text(max(result.speedup, 1), result.name, f" {result.speedup:.1f}x {result.peer}", fontsize=9, va="center")
     axes.set(
         xscale="log",
-        xlim=(0.8, 400),
+        xlim=(0.8, 150),
         ylim=(len(results) - 0.4, -0.6),
         xlabel=f"times the fastest peer's speed, one {TARGET.isa} core",
     )
