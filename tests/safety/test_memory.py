@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from helpers import peak_memory, run_python, start_python
+from helpers import output_of, peak_memory, run_python, start_python
 
 import pixlane as px
 
@@ -83,7 +83,7 @@ def test_many_sizes_compile_few_variants_and_leave_memory_flat():
             peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         print(sum(not variant.name.endswith("()") for variant in VARIANTS), peaks[1] // 1024, peaks[-1] // 1024)
     """
-    variants, early, late = map(int, run_python(code).split())
+    variants, early, late = map(int, output_of(start_python(code), timeout=1800).split())
     assert variants <= 12
     assert late <= early * 1.15
 
