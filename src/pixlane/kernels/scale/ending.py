@@ -60,12 +60,10 @@ def _quick_terms(how: Normalization) -> np.ndarray | None:
     if how.quantization:  # a margin, so that it does not matter whether the CPU fuses
         codes = [np.rint(values + np.abs(values) * sign * 2**-20).clip(*_limits(how.dtype)) for sign in (-1, 1)]
         return terms if np.all(np.equal(codes, how.table())) else None
+    if not TARGET.has_fma:  # rounding twice would leave white just short of 1
+        return None
     with np.errstate(over="ignore"):
-        return (
-            terms
-            if not how.is_exact or (TARGET.has_fma and np.array_equal(values.astype(how.dtype), how.table()))
-            else None
-        )
+        return terms if not how.is_exact or np.array_equal(values.astype(how.dtype), how.table()) else None
 
 
 class _Ending(NamedTuple):
