@@ -151,8 +151,9 @@ def test_every_micro_kernel_is_chosen_for_some_job():
         "nearest": ScaleSelector(info=ScaleInfo("nearest")),
         "corners": ScaleSelector("float32", ScaleInfo(antialias=False)),
         "pixels": ScaleSelector(channels=64),
-        "pairs": ScaleSelector(info=ScaleInfo(antialias=False)),
-        "transposed": ScaleSelector(),
+        "pairs": ScaleSelector(size=(600, 800)),
+        "runs": ScaleSelector(size=(400, 500)),
+        "transposed": ScaleSelector(size=(40, 50)),
     }
     assert [entry.name for entry in ScaleKernel.get_available_kernels()] == list(jobs)
     for name, job in jobs.items():

@@ -14,10 +14,11 @@ from pixlane.kernels.rows.pick import pick_bytes
 from pixlane.kernels.rows.transpose import from_tile, to_tile
 from pixlane.kernels.scale.arithmetic import form
 from pixlane.kernels.scale.blend import blend
-from pixlane.kernels.scale.corners import corners
+from pixlane.kernels.scale.corners import looked_up_corners, pixel_corners
 from pixlane.kernels.scale.ending import ending
 from pixlane.kernels.scale.pairs import pairs
 from pixlane.kernels.scale.pixels import blend_pixels
+from pixlane.kernels.scale.runs import sum_runs
 from pixlane.kernels.scale.yuv import yuv_to_rgb
 from pixlane.simd.kinds import F16, F32, I16, I32, U8, U16
 from pixlane.simd.target import TARGET
@@ -30,8 +31,10 @@ VARIANTS = {
     "blend floats": blend(FLOATS),
     "blend halves": blend(form(F16, F32, F32, "even")),
     "pixels": blend_pixels(FLOATS, 16),
-    "corners": corners(F32, F32, 16, True),
-    "pairs": pairs(BYTES, True),
+    "corners": pixel_corners(FLOATS, 16, True),
+    "looked-up corners": looked_up_corners(BYTES, form(I16, I16, U8, "even", False, 0), False),
+    "pairs": pairs(BYTES),
+    "runs": sum_runs(BYTES),
     "pick": pick_bytes(),
     "to_tile": to_tile(U16),
     "from_tile": from_tile(U8),

@@ -19,30 +19,30 @@ HERE = Path(__file__).parent
 SSE4 = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt"
 AVX2 = f"{SSE4},+avx,+avx2,+fma,+f16c,+bmi,+bmi2"
 AVX512 = f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"
-FEATURES = {"avx512vbmi": f"{AVX512},+avx512vbmi", "avx512": AVX512, "avx2": AVX2, "sse4": SSE4, "sse2": ""}
+FEATURES = {"avx512vbmi": f"{AVX512},+avx512vbmi,+avx512vnni", "avx512": AVX512, "avx2": AVX2, "sse4": SSE4, "sse2": ""}
 TARGETS = [*FEATURES, "neon"] if TARGET.is_x86 else ["neon"]
 KERNEL_TESTS = sorted(path.name for path in (HERE.parent / "kernels").glob("test_*.py"))
 
 # What this gave when the integer arithmetic last changed on purpose.
 DIGESTS = {
-    "resize": "c3bed9d0b5e0cf18",
+    "resize": "78b88edb4c6b59b9",
     "roi_align": "76e47e06e7c1868f",
     "quantize": "f709813c3c4066c2",
     "min_max": "f40c6231972f6185",
     "pad": "d1e7722221e4037e",
-    "preprocess": "f525901397cc7e89",
+    "preprocess": "740278ef3a7fef7a",
 }
 
 # For each hot loop, an instruction that it must have on x86 and on Neon.
 FLOAT_SUM = "fmadd...ps|mulps|divps", r"fmla v\d+\.4s"
-LOOKUP = "pshufb|vpermb", "tbl "
+LOOKUP = "pshufb|vperm(.2)?b", "tbl "
 INSTRUCTIONS = {
     "blend bytes": ("pmaddubsw|pmullw", r"ml[as] v\d+\.8h|mlal2? v\d+\.8h"),
     "blend words": ("pmaddwd", r"mlal2? v\d+\.4s"),
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),
     **dict.fromkeys(["roi channels", "roi planes", "roi backward"], FLOAT_SUM),
-    **dict.fromkeys(["pairs", "pick"], LOOKUP),
+    **dict.fromkeys(["pairs", "runs", "looked-up corners", "pick"], LOOKUP),
     **dict.fromkeys(["to_tile", "from_tile"], ("unpck", "zip[12]|trn[12]")),
     "yuv": ("packuswb", "sqxtun|uqxtn"),
     "quantize": ("packuswb", "sqxtun|uqxtn"),
@@ -100,7 +100,13 @@ def test_hot_loops_are_vector_code(target):
     x86_per_lane = r"v?(pextr|pinsr|(add|sub|mul|div|min|max|cvt\w+|fmadd\w+)s[sd] )|call"
     is_per_lane = re.compile(rf"{x86_per_lane}|(umov|smov|ins|bl) |mov v\d+\.[bhs]\[").match
     for name, loops in report.items():
-        if target == "sse2" and name in ("pairs", "pick", "ending"):  # it has no byte shuffle
+        if target == "sse2" and name in (
+            "pairs",
+            "runs",
+            "looked-up corners",
+            "pick",
+            "ending",
+        ):  # it has no byte shuffle
             continue
         # Tiles and runs of columns are 32 bytes wide on AVX-512 too.
         is_full = target.startswith("avx512") and name not in ("to_tile", "from_tile", "roi planes", "yuv")

@@ -86,9 +86,15 @@ class Fit(NamedTuple):
             return tuple(-(-room // 2) for room in spare)
         return tuple(room // 2 if room >= 0 else round(room / 2) for room in spare)
 
+    def sizes(self, sources: list[Size]) -> tuple[list[Size], Size]:
+        """What the images are resized to, and their frame."""
+        resized = [self.resized(source) for source in sources]
+        for size in set(resized):
+            as_size("the resized image", size)
+        return resized, self.frame(resized)
+
     def geometries(self, sources: list[Size]) -> list[Geometry]:
-        resized = [as_size("the resized image", self.resized(source)) for source in sources]
-        frame = self.frame(resized)
+        resized, frame = self.sizes(sources)
         return [
             Geometry(source, new, self.offset(new, frame), frame) for source, new in zip(sources, resized, strict=True)
         ]

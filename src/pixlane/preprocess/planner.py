@@ -1,26 +1,25 @@
-"""The plan for one image: the resize pipeline with another first and last stage, and then the border."""
+"""The plan for a batch: the resize pipeline with another first and last stage, and then the borders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.fill_border.planner import border_step
+from ..kernels.fill_border.planner import border_step, shifted
 from ..kernels.rows.stage import Row, Stage
 from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
-from ..kernels.scale.halves import Ends, Span, axes_for, halves_for
+from ..kernels.scale.halves import Ends, axes_for, halves_for
 from ..kernels.scale.info import Recipe
-from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, pipeline_step, row_pitch, scratch_for
+from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
 from ..runtime.checks import as_layout, as_nchw
 from ..runtime.plan import Plan, Spec, aligned, output, remembered
 from ..runtime.pool import Step
-from .fits import Fit
+from ..simd.records import Block
+from .fits import Fit, Size
 from .geometry import Geometry
-from .sources import YUV_SOURCES
-
-_NOWHERE = Chroma(0, 0, 0)
+from .sources import YUV_SOURCES, Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,6 @@ class Settings:
         return (count, channels, *frame) if self.layout == "NCHW" else (count, *frame, channels)
 
 
-@lru_cache(256)
 def _ending(
     settings: Settings, source: str, pixels: int, stride: int, channel_stride: int
 ) -> tuple[tuple[Stage, ...], Row]:
@@ -61,84 +59,106 @@ def _ending(
 class _Placement(NamedTuple):
     """What does not depend on the source's size, and so is shared by many images."""
 
-    resized: tuple[int, int]
-    rows: slice  # of the resized image, as are the columns
-    columns: slice
+    resized: Size
+    rows: tuple[int, int]  # the start and the stop in the resized image, as are the columns
+    columns: tuple[int, int]
     ending: tuple[Stage, ...]
     target: Row
     offset: int  # of the image in the result
     pitch: int
-    border: tuple[Step, ...]
+    border: Step | None
     nbytes: int
 
 
 @remembered
-def _placement(settings: Settings, source: str, result: Spec, resized: Any, offset: Any, frame: Any) -> _Placement:
+def _placement(settings: Settings, source: str, result: Spec, resized: Size) -> _Placement:
+    """`result` is a batch of one."""
     _, channel_stride, pitch, stride = as_nchw(result.strides, settings.layout, 0)
-    shown, (rows, columns) = Geometry(resized, resized, offset, frame).overlap()
+    frame = as_nchw(result.shape, settings.layout, 1)[2:]
+    shown, (rows, columns) = Geometry(resized, resized, settings.fit.offset(resized, frame), frame).overlap()
     order = "rgb" if source in YUV_SOURCES else source
     ending, target = _ending(settings, order, columns.stop - columns.start, stride, channel_stride)
     widths = (rows.start, frame[0] - rows.stop), (columns.start, frame[1] - columns.stop)
     axes = settings.layout.index("H"), settings.layout.index("C")
-    border = (border_step(None, result, *axes, widths, "constant", settings.fill),) if any(map(sum, widths)) else ()
-    corner, size = rows.start * pitch + columns.start * stride, sum(step.args.nbytes for step in border)
-    return _Placement(resized, *shown, ending, target, corner, pitch, border, size)
+    border = border_step(None, result, *axes, widths, "constant", settings.fill) if any(map(sum, widths)) else None
+    corner, size = rows.start * pitch + columns.start * stride, border.args.nbytes if border else 0
+    top, left = shown[0].start, shown[1].start
+    return _Placement(resized, (top, shown[0].stop), (left, shown[1].stop), ending, target, corner, pitch, border, size)
 
 
 def _pipe(
-    settings: Settings, plane: Any, operand: int, place: _Placement, ends: Ends, scratch: int, result: Chroma
-) -> tuple[Pipe, int, int, float]:
-    """A plane's pipe, with its scratch from `scratch` on. Also where that ends, its block, and its duration."""
-    y, x = axes_for(settings.recipe, plane.shape[:2], place.resized)
-    spans: tuple[Span, Span] = (
-        (y, place.rows.start, place.rows.stop, 0),
-        (x, place.columns.start, place.columns.stop, 0),
-    )
-    across, down, nanoseconds = halves_for(settings.recipe, *spans, ends)
-    pitch = plane.strides[0]
-    offset = across.offset + down.start * pitch
-    pipe = Pipe(operand, offset, pitch, 0, 0, across.block, down.block, scratch, *result[1:])
-    return pipe, scratch + aligned(scratch_for(across.route, down.vertical)), across.route.block, nanoseconds
+    recipe: Recipe, plane: Any, operand: int, place: _Placement, ends: Ends, result: int, pitch: int, scratch: int = 0
+) -> tuple[Pipe, int, float]:
+    """A plane's pipe, with its scratch from `scratch` on. Also where that ends, and its duration."""
+    y, x = axes_for(recipe, plane.shape[:2], place.resized)
+    (top, bottom), (left, right), src_pitch = place.rows, place.columns, plane.strides[0]
+    across, down, nanoseconds = halves_for(recipe, (y, top, bottom, 0), (x, left, right, 0), ends)
+    offset, route = across.offset + down.start * src_pitch, across.route
+    pipe = Pipe(operand, offset, src_pitch, across.block, down.block, result, pitch, bottom - top, route.block, scratch)
+    return pipe, scratch + aligned(scratch_for(route, down.vertical)), nanoseconds
 
 
 def _row_of(plane: Any) -> Row:
-    channels, channel_stride = (plane.shape[2], plane.strides[2]) if len(plane.shape) == 3 else (1, 0)
-    return Row(plane.shape[1], channels, 1, plane.strides[1], channel_stride)
+    shape, strides = plane.shape, plane.strides
+    return Row(shape[1], shape[2], 1, strides[1], strides[2]) if len(shape) == 3 else Row(shape[1], 1, 1, strides[1], 0)
 
 
-def _pipes(settings: Settings, source: str, planes: Any, place: _Placement) -> list[tuple[Pipe, int, int, float]]:
-    pipes, scratch, pixels = [], 0, place.target.pixels
-    ends = Ends(_row_of(planes[0]), place.target, None, place.ending)
-    if settings.colours and source in YUV_SOURCES and settings.recipe.like == "opencv":
-        width = planes[0].shape[1]
-        chroma = [Chroma(index, 0, planes[index].strides[0]) for index in range(1, len(planes))]
+def _yuv_pipe(
+    settings: Settings, image: Image, operand: int, place: _Placement, result: int
+) -> tuple[Pipe, int, float]:
+    (source, (luma, *planes)), recipe, pixels = image, settings.recipe, place.target.pixels
+    assert settings.colours
+    if recipe.like == "opencv":
+        width = luma.shape[1]
+        chroma = [Chroma(index, 0, plane.strides[0]) for index, plane in enumerate(planes, 1)]
         decode = yuv_stage(source, settings.colours, chroma, width + width % 2, is_subsampled=True)
-        ends = ends._replace(source=Row.dense(width, 3, 1), decode=decode)
-    elif settings.colours and source in YUV_SOURCES:
-        chroma, pitch = [], row_pitch(2 * max(pixels, LANES))
-        for index, plane in enumerate(planes[1:], 1):
-            chroma.append(Chroma(0, scratch, pitch))
-            side = Ends(_row_of(plane), Row.dense(max(pixels, LANES), _row_of(plane).channels, 1))
-            pipes.append(_pipe(settings, plane, index, place, side, scratch + MAX_BLOCK * pitch, chroma[-1]))
-            scratch = pipes[-1][1]
-        # The stage sees the luma pipe's scratch, which comes after the chroma rows.
-        chroma = [plane._replace(offset=plane.offset - scratch) for plane in chroma]
-        ends = ends._replace(
-            ending=(yuv_stage(source, settings.colours, chroma, pixels, is_subsampled=False), *ends.ending)
+        ends = Ends(Row.dense(width, 3, 1), place.target, decode, place.ending)
+        return _pipe(recipe, luma, operand, place, ends, result, place.pitch)
+
+    helpers, pitch, scratch, total = [], row_pitch(2 * max(pixels, LANES)), 0, 0.0
+    for index, plane in enumerate(planes, operand + 1):
+        ends = Ends(_row_of(plane), Row.dense(max(pixels, LANES), _row_of(plane).channels, 1))
+        helper, scratch, duration = _pipe(
+            recipe, plane, index, place, ends, scratch, pitch, scratch + MAX_BLOCK * pitch
         )
-    return [*pipes, _pipe(settings, planes[0], 0, place, ends, scratch, _NOWHERE)]
+        helpers.append(helper)
+        total += duration
+    # The stage sees the luma pipe's scratch, which comes after the chroma rows.
+    chroma = [Chroma(0, helper.result - scratch, pitch) for helper in helpers]
+    convert = yuv_stage(source, settings.colours, chroma, pixels, is_subsampled=False)
+    ends = Ends(_row_of(luma), place.target, None, (convert, *place.ending))
+    pipe, scratch, duration = _pipe(recipe, luma, operand, place, ends, result, place.pitch, scratch)
+    block = min(each.block for each in (pipe, *helpers))
+    return pipe._replace(block=block, helpers=Block(*helpers), helper_count=len(helpers)), scratch, total + duration
+
+
+def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size], out: Any) -> Plan:
+    """The plan for one or more images, resized to `sizes`. Its arrays are all their planes, and then `out`."""
+    one, batch_stride = Spec((1, *out.shape[1:]), (0, *out.strides[1:]), out.dtype), out.strides[0]
+    places, recipe = dict[tuple[str, Size], _Placement](), settings.recipe
+    pipes, borders, operand, scratch, nanoseconds = [], [], 0, 0, 0.0
+    for index, image in enumerate(images):
+        source, planes = image
+        if not (place := places.get(key := (source, sizes[index]))):
+            place = places[key] = _placement(settings, source, one, sizes[index])
+        result = index * batch_stride + place.offset
+        if len(planes) == 1:
+            ends = Ends(_row_of(planes[0]), place.target, None, place.ending)
+            pipe, end, duration = _pipe(recipe, planes[0], operand, place, ends, result, place.pitch)
+        else:
+            pipe, end, duration = _yuv_pipe(settings, image, operand, place, result)
+        pipes.append(pipe)
+        if place.border:
+            borders.append(shifted(place.border, index * batch_stride))
+        operand, scratch, nanoseconds = operand + len(planes), max(scratch, end), nanoseconds + duration
+    steps = separate_step(pipes, operand, nanoseconds), *[step._replace(operand=operand) for step in borders]
+    return Plan(steps, Spec(out.shape, out.strides, out.dtype), scratch)
 
 
 def plan_image(*arguments: Any) -> Plan:
-    """plan_image(*planes, out, settings, source, geometry): `out` is a batch of one, and None is a lone geometry."""
-    *planes, out, settings, source, geometry = arguments
+    """The planner for the arrays (*planes, out) and the options (settings, source)."""
+    *planes, out, settings, source = arguments
     as_layout(None, planes[0].shape, "images")
-    geometry = geometry or settings.fit.geometries([planes[0].shape[:2]])[0]
-    out = output("out", out, settings.shape(1, geometry.frame), settings.normalization.dtype)
-    result = Spec(out.shape, out.strides, out.dtype)
-    place = _placement(settings, source, result, geometry.resized, geometry.offset, geometry.frame)
-    pipes, ends, blocks, durations = zip(*_pipes(settings, source, planes, place), strict=True)
-    target = len(planes), place.offset, place.pitch, 0, 0
-    shape = 1, 1, place.rows.stop - place.rows.start
-    step = pipeline_step(pipes, target, shape, min(blocks), sum(durations))
-    return Plan([step, *[border._replace(operand=len(planes)) for border in place.border]], result, ends[-1])
+    sizes, frame = settings.fit.sizes([planes[0].shape[:2]])
+    out = output("out", out, settings.shape(1, frame), settings.normalization.dtype)
+    return plan_batch(settings, [(source, tuple(planes))], sizes, out)

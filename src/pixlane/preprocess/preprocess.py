@@ -8,12 +8,10 @@ import numpy as np
 from ..kernels.scale.info import make_recipe
 from ..runtime import dispatch
 from ..runtime.checks import as_size, check_output, check_writable, frozen, one_of
-from ..runtime.plan import Spec, in_turn, side_by_side
-from ..runtime.threads import get_num_threads
 from . import presets
 from .fits import Fit
 from .geometry import Geometry
-from .planner import Settings, plan_image
+from .planner import Settings, plan_batch, plan_image
 from .settings import colours_of, fill_for, normalization_for
 from .sources import YUV_SOURCES, Image, as_image, as_images, cropped, decodable
 
@@ -96,7 +94,7 @@ class Preprocess:
         settings = Settings(
             fitting, recipe, how, order, layout, fill_for(fit, fill, how), colours_of(source, matrix, full_range, like)
         )
-        for name, value in zip(self.__slots__, (arguments, (settings, source, None), settings), strict=True):
+        for name, value in zip(self.__slots__, (arguments, (settings, source), settings), strict=True):
             object.__setattr__(self, name, value)
 
     @classmethod
@@ -167,11 +165,15 @@ class Preprocess:
         is_plain = type(images) is np.ndarray and images.ndim == 3 and self._options[1] in ("rgb", "bgr")
         if is_plain and images.shape[2] == 3 and images.dtype.char == "B" and images.size:
             return dispatch.call(plan_image, self._options, (images, out))
-        return self.batch(images, out).values
+        found = self._readable(as_images(images, self._options[1], out))
+        if len(found) == 1:  # a lone image is likely to be followed by more of its kind, so its plan is kept
+            return dispatch.call(plan_image, (self._settings, found[0][0]), (*found[0][1], out))
+        return self._run(found, out)
 
     def batch(self, images: Any, out: np.ndarray | None = None) -> Batch:
         """As a call, but with each image's geometry, and the mask of the padding."""
-        return self._run(as_images(images, self._options[1]), out)
+        found = self._readable(as_images(images, self._options[1], out))
+        return Batch(self._run(found, out), self._settings.fit.geometries([planes[0].shape[:2] for _, planes in found]))
 
     def crops(self, image: Any, boxes: Any, out: np.ndarray | None = None) -> np.ndarray:
         """The batch for (N, 4) boxes of one image, as (x1, y1, x2, y2).
@@ -179,24 +181,20 @@ class Preprocess:
         A box is rounded to whole pixels, with ties to even, and clipped to the image. What remains is
         treated as an image of its own, so no tap reads outside it. A box with no pixels left raises.
         """
-        return self._run(cropped(as_image("image", image, self._options[1]), boxes), out).values
+        return self._run(self._readable(cropped(as_image("image", image, self._options[1], out), boxes)), out)
 
-    def _run(self, images: list[Image], out: np.ndarray | None) -> Batch:
-        settings = self._settings
-        geometries = settings.fit.geometries([planes[0].shape[:2] for _, planes in images])
-        shape = settings.shape(len(images), geometries[0].frame if images else settings.fit.frame([]))
-        out = np.empty(shape, settings.normalization.dtype) if out is None else out
-        check_output("out", result := check_writable("out", out), shape, settings.normalization.dtype)
-        plans, arrays = [], list[np.ndarray]()
-        for index, ((source, planes), geometry) in enumerate(zip(images, geometries, strict=True)):
-            planes = tuple([plane.copy() if np.may_share_memory(plane, result) else plane for plane in planes])
-            if source in YUV_SOURCES and settings.recipe.like == "opencv":
-                planes = decodable(planes)
-            operands = *planes, result[index : index + 1]
-            plans.append((dispatch.planned(plan_image, (settings, source, geometry), operands), len(arrays)))
-            arrays += operands
-        if plans:
-            # With several images for each thread, none waits for another at the end of every image.
-            join = side_by_side if len(plans) >= 4 * get_num_threads() else in_turn
-            dispatch.launch(join(plans, Spec(shape, result.strides, result.dtype)), tuple(arrays))
-        return Batch(out, geometries)
+    def _readable(self, images: list[Image]) -> list[Image]:
+        if self._settings.recipe.like != "opencv":
+            return images
+        return [(source, decodable(planes) if source in YUV_SOURCES else planes) for source, planes in images]
+
+    def _run(self, images: list[Image], out: np.ndarray | None) -> np.ndarray:
+        settings, dtype = self._settings, self._settings.normalization.dtype
+        sizes, frame = settings.fit.sizes([planes[0].shape[:2] for _, planes in images])
+        shape = settings.shape(len(images), frame)
+        result = np.empty(shape, dtype) if out is None else check_writable("out", out)
+        check_output("out", result, shape, dtype)
+        if images:
+            arrays = [plane for _, planes in images for plane in planes]
+            dispatch.launch(plan_batch(settings, images, sizes, result), (*arrays, result))
+        return result if out is None else out

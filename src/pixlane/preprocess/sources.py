@@ -6,7 +6,7 @@ import numpy as np
 
 from ..files import is_picture, read_pixels
 from ..kernels.scale.yuv import LANES
-from ..runtime.checks import as_array, as_layout
+from ..runtime.checks import as_array, as_layout, check_writable
 
 YUV_SOURCES = ("nv12", "nv21", "i420")
 SOURCES = ("rgb", "bgr", "gray", *YUV_SOURCES)
@@ -14,15 +14,25 @@ SOURCES = ("rgb", "bgr", "gray", *YUV_SOURCES)
 Image = tuple[str, tuple[np.ndarray, ...]]
 
 
-def as_images(images: Any, source: str) -> list[Image]:
+def as_images(images: Any, source: str, out: Any) -> list[Image]:
     """One image, a list of them, or an (N, H, W, C) array. For YUV, a tuple is the planes of one frame."""
     if not isinstance(images, list) and (source in YUV_SOURCES or not isinstance(images, tuple)):
         is_stack = getattr(images, "ndim", 0) == 4
-        return [as_image("images", image, source) for image in (as_array("images", images) if is_stack else [images])]
-    return [as_image(f"images[{index}]", image, source) for index, image in enumerate(images)]
+        stack = as_array("images", images) if is_stack else [images]
+        return [as_image("images", image, source, out) for image in stack]
+    return [as_image(f"images[{index}]", image, source, out) for index, image in enumerate(images)]
 
 
-def as_image(name: str, image: Any, source: str) -> Image:
+def as_image(name: str, image: Any, source: str, out: Any) -> Image:
+    """Its planes share no memory with `out`."""
+    source, planes = _as_planes(name, image, source)
+    if out is not None:
+        result = check_writable("out", out)
+        planes = tuple([plane.copy() if np.may_share_memory(plane, result) else plane for plane in planes])
+    return source, planes
+
+
+def _as_planes(name: str, image: Any, source: str) -> Image:
     if is_picture(image):  # these know their own colours
         return "gray" if source == "gray" else "rgb", (read_pixels(image, "gray" if source == "gray" else "rgb"),)
     if source in YUV_SOURCES:
@@ -100,16 +110,17 @@ def cropped(image: Image, boxes: Any) -> list[Image]:
     given = given.reshape(0, 4) if given.shape == (0,) else given
     if given.ndim != 2 or given.shape[1] != 4 or given.dtype.kind not in "iuf":
         raise ValueError(f"boxes is {given.dtype} {given.shape}; it must be real numbers of shape (N, 4)")
-    (height, width), crops = planes[0].shape[:2], []
-    corners = np.rint(np.nan_to_num(given.astype(np.float64))).clip(0, (width, height, width, height)).astype(int)
-    is_bad = ~np.isfinite(given).all(1) | (corners[:, 2:] <= corners[:, :2]).any(1)
-    for row in np.flatnonzero(is_bad):
+    (height, width), (pixels, *chroma) = planes[0].shape[:2], planes
+    is_finite = np.isfinite(given)
+    corners = np.rint(np.where(is_finite, given, 0), dtype=np.float64).clip(0, (width, height) * 2).astype(int)
+    for row in np.flatnonzero(~is_finite.all(1) | (corners[:, 2:] <= corners[:, :2]).any(1)):
         raise ValueError(
             f"boxes row {row} is {given[row].tolist()}; it must be finite and cover a pixel of {height}x{width}"
         )
-    for left, top, right, bottom in corners.tolist():
-        if source in YUV_SOURCES:  # a crop must start where a chroma sample does
-            left, top = left & -2, top & -2
-        chroma = (plane[top // 2 : (bottom + 1) // 2, left // 2 : (right + 1) // 2] for plane in planes[1:])
-        crops.append((source, (planes[0][top:bottom, left:right], *chroma)))
-    return crops
+    if not chroma:
+        return [(source, (pixels[y1:y2, x1:x2],)) for x1, y1, x2, y2 in corners.tolist()]
+    corners[:, :2] &= -2  # a crop must start where a chroma sample does
+    return [
+        (source, (pixels[y1:y2, x1:x2], *(plane[y1 // 2 : (y2 + 1) // 2, x1 // 2 : (x2 + 1) // 2] for plane in chroma)))
+        for x1, y1, x2, y2 in corners.tolist()
+    ]

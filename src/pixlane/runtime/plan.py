@@ -48,6 +48,17 @@ def aligned(size: int) -> int:
     return (size + 63) & -64
 
 
+def aligned_table(count: int, dtype: Any) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no vector of it straddles two."""
+    size = np.dtype(dtype).itemsize
+    room = np.empty(count + 64 // size, dtype)
+    return room[-room.ctypes.data % 64 // size :][:count]
+
+
+def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return values.take(indices, out=aligned_table(len(indices), values.dtype), mode="clip")  # "raise" would buffer
+
+
 def parts_for(items: int, nanoseconds: float) -> int:
     """Into how many parts work of about this duration may be cut."""
     return max(1, min(items, int(nanoseconds / PART_NANOSECONDS)))
@@ -94,14 +105,6 @@ def side_by_side(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
     scratch = max((plan.header.scratch + plan.header.workspace for plan, _ in plans), default=0)
     step = Step(whole_plans().address, headers, len(plans), len(plans))
     return Plan([step], result, scratch, explain=plans[0][0].explain if plans else _unexpected)
-
-
-def in_turn(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
-    """Plans as one, in order, with all threads on each. Each comes with the index of its first array."""
-    steps = [step._replace(operand=step.operand + first) for plan, first in plans for step in plan.steps]
-    scratch = max((plan.header.scratch for plan, _ in plans), default=0)
-    workspace = max((plan.header.workspace for plan, _ in plans), default=0)
-    return Plan(steps, result, scratch, workspace, plans[0][0].explain if plans else _unexpected)
 
 
 class BoundedCache(dict[Hashable, Any]):

@@ -29,7 +29,9 @@ _X86 = {
 _PACKS = {I16: "packssdw", U16: "packusdw", I8: "packsswb", U8: "packuswb"}
 
 
-HAS_DOUBLE_WINDOWS = TARGET.isa == "avx2"
+HAS_DOUBLE_WINDOWS = TARGET.isa in ("avx2", "avx512vbmi")
+JOINS_WINDOWS = TARGET.isa == "avx512vbmi"  # one pattern chooses from both halves of a double window
+BYTE_RUN = TARGET.byte_run
 MARKS_OVERFLOW = TARGET.is_x86
 HAS_NAN_MINIMUM = TARGET.is_neon  # one instruction gives a minimum or maximum that propagates NaN
 
@@ -88,6 +90,27 @@ def dot_byte_pairs(pixels: Vec, weights: Vec) -> Vec:
 
 
 @op
+def accumulate_runs(sums: Vec, pixels: Vec, weights: Vec) -> Any:
+    """Add BYTE_RUN products of uint8 and int8 to each lane, which is as wide as they are. Any two must fit int16."""
+    if BYTE_RUN == 2:
+        return sums + dot_byte_pairs(pixels, weights)
+    registers = zip(*(each.pieces(VECTOR) for each in (sums, pixels, weights)), strict=True)
+    name = "llvm.x86.avx512.vpdpbusd.512"
+    return joined([old.like(call_ir(name, old.ir.type, old.ir, a.ir, b.ir)) for old, a, b in registers])
+
+
+@op
+def wrapped_to_short(sums: Vec) -> Vec:
+    """The sums of `accumulate_runs` as int16."""
+    if BYTE_RUN == 2:
+        return sums
+    evens = ir.Constant(ir_type(I16, 32), list(range(0, 64, 2)))  # from a plain cast, LLVM makes three instructions
+    registers, name = sums.view(I16).pieces(VECTOR), "llvm.x86.avx512.vpermi2var.hi.512"
+    pairs = zip(registers[0::2], registers[1::2], strict=True)
+    return joined([a.like(call_ir(name, a.ir.type, a.ir, _sealed(a.like(evens)).ir, b.ir)) for a, b in pairs])
+
+
+@op
 def accumulate_rows(sums: Vec, a: Vec, b: Vec, weights: Ptr) -> Vec:
     """sums + a * w[0] + b * w[1], in lanes twice as wide. The weights are one 32-bit word.
 
@@ -130,6 +153,14 @@ def _pack(value: Vec, kind: Kind, size: int) -> Vec:
     return _x86(_PACKS[kind], kind, joined(registers[0::2]), joined(registers[1::2]), size)
 
 
+def _sealed(register: Vec) -> Vec:
+    """The same value. It keeps LLVM from merging a shuffle of 64 bytes with later ones, into several more."""
+    if register.lanes * register.kind.size < 64 or not TARGET.has("avx512f"):
+        return register
+    signature = ir.FunctionType(register.ir.type, [register.ir.type])
+    return register.like(builder().asm(signature, "", "=v,0", [register.ir], False))
+
+
 @op
 def narrow_sums(sums: Vec) -> Vec:
     """The sums of `accumulate_rows`, saturated to int16 and in their true order."""
@@ -155,7 +186,7 @@ def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None)
         packed = _pack(midway(shorts) if midway else shorts, kind, size)
         # Packing dealt the registers out over the blocks. One shuffle gathers them again.
         order = [block * ratio + register for register in range(ratio) for block in range(blocks)]
-        parts.append(packed.view(I32 if ratio == 4 else I64)[order].view(kind))
+        parts.append(_sealed(packed.view(I32 if ratio == 4 else I64)[order]).view(kind))
     return joined(parts)
 
 
@@ -239,16 +270,21 @@ def _low_and_high(low: Vec, high: Vec) -> Vec:
 
 
 @op
-def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Any:
-    """One vector of bytes, each chosen by `pattern` from a window of the row; 128 chooses zero.
+def look_up(row: Any, starts: Ptr, pattern: Ptr, earlier: Vec | None = None) -> Any:
+    """One vector of bytes, each chosen by `pattern` from a window of the row; 128 keeps the `earlier` byte, or is 0.
 
     The vector is cut into TARGET.windows equal parts. Part k reads TARGET.window_bytes at row + starts[k].
+    Where a byte is chosen, the earlier one must be 0.
     """
     addresses = [row + load_constant(starts + k, 0) for k in range(TARGET.windows)]
     table, indices = load_blocks(addresses, U8, TARGET.window_bytes), load_constant(pattern, VECTOR)
     if TARGET.isa == "avx512vbmi":
         chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, indices.ir))
-        return select(indices < 128, chosen, 0)
+        return select(indices < 128, chosen, 0 if earlier is None else earlier)
+    return _shuffled(table, indices) if earlier is None else _shuffled(table, indices) | earlier
+
+
+def _shuffled(table: Vec, indices: Vec) -> Any:
     if _has_x86("pshufb"):
         return _x86("pshufb", U8, table, indices)
     if TARGET.is_neon:
@@ -264,11 +300,18 @@ def look_up(row: Any, starts: Ptr, pattern: Ptr) -> Any:
 
 @op
 def look_up_double(row: Any, starts: Ptr, patterns: Ptr) -> Any:
-    """Two rounds of `look_up` with half the loads, if HAS_DOUBLE_WINDOWS. Part k reads a vector at row + starts[2k].
+    """Two rounds of `look_up` whose windows lie side by side, if HAS_DOUBLE_WINDOWS. Part k reads at row + starts[2k].
+
+    Unless the target JOINS_WINDOWS, it shuffles them apart:
 
     a = a0 a1    the two windows of part 0, after their shuffle
     b = b0 b1    result = a0|a1  b0|b1
     """
+    if JOINS_WINDOWS:
+        low, high = at(row + load_constant(starts, 0), U8).load(2 * VECTOR).pieces(VECTOR)
+        indices = load_constant(patterns, VECTOR)
+        chosen = call_ir("llvm.x86.avx512.vpermi2var.qi.512", low.ir.type, low.ir, indices.ir, high.ir)
+        return select(indices < 128, low.like(chosen), 0)
     tables = [at(row + load_constant(starts + 2 * k, 0), U8).load(VECTOR) for k in (0, 1)]
     a, b = (_x86("pshufb", U8, tables[k], load_constant(patterns + k * VECTOR, VECTOR)).view(I32) for k in (0, 1))
     return (_low_and_high(a, b) | joined([a[4:], b[:4]])).view(U8)

@@ -14,6 +14,7 @@ class Target:
     isa: str
     vector_bytes: int
     window_bytes: int  # how much of a row one table lookup can choose from
+    byte_run: int = 2  # how many products of bytes one instruction adds to a lane, where that pays
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
@@ -54,7 +55,7 @@ def detect() -> Target:
     if triple.startswith(("aarch64", "arm64")):  # Neon is mandatory there, and often not listed
         return Target(triple, cpu, features, "neon", 16, 32)
     if avx512 and "+avx512vbmi" in listed:
-        return Target(triple, cpu, features, "avx512vbmi", 64, 64)
+        return Target(triple, cpu, features, "avx512vbmi", 64, 64, 4 if "+avx512vnni" in listed else 2)
     if avx512:
         return Target(triple, cpu, features, "avx512", 64, 16)
     if avx2:

@@ -54,6 +54,7 @@ class _Job(NamedTuple):
     src_pitch: int
     dst_operand: int
     dst_pitch: int
+    dst_offset: int = 0
 
 
 @native
@@ -73,7 +74,7 @@ def border_filler() -> Callable[..., None]:
                     if part.is_constant
                     else (arrays[0] + job.src_offset + src, job.src_pitch)
                 )
-                target = arrays[job.dst_operand] + dst + top * job.dst_pitch + part.offset
+                target = arrays[job.dst_operand] + job.dst_offset + dst + top * job.dst_pitch + part.offset
                 rows, count = job.rows + top, bottom - top
                 if count > 0 and part.function:
                     call(part.function, part.args, operands, source, pitch, rows, count, target, job.dst_pitch, 0)
@@ -159,6 +160,11 @@ def border_step(
         items,
         parts_for(items, 0.03 * count_items(planes) * written * math.prod(pixel)),
     )
+
+
+def shifted(step: Step, offset: int) -> Step:
+    """A step for a constant border, moved to the image that lies `offset` bytes further on."""
+    return step._replace(args=Block(step.args.records[0]._replace(dst_offset=offset)))
 
 
 def as_widths(width: Any) -> Widths:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simd.isa import HAS_DOUBLE_WINDOWS, look_up, look_up_double
+from ...runtime.plan import aligned_table
+from ...simd.isa import HAS_DOUBLE_WINDOWS, JOINS_WINDOWS, look_up, look_up_double
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at, cast, load, lowest_lane, select, store
@@ -27,18 +28,13 @@ WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
 LONGEST_ROW = 1 << 19  # bytes; planning takes about 30 for each, so longer rows go another way
 PART = VECTOR // WINDOWS  # the bytes of a vector that one window feeds
 DOUBLE = -2  # as a number of rounds: two, whose windows lie side by side and are loaded as one
+USUAL_TWO = DOUBLE if HAS_DOUBLE_WINDOWS else 2
 
 
 class Program(NamedTuple):
     rounds: int
     starts: Int64s  # [vector, round, window]
     patterns: Bytes  # [vector, round, byte]
-
-
-@op
-def on_boundary(table: Ptr) -> Ptr:
-    """Tables have a vector of slack and start at its first boundary, so that no load straddles a cache line."""
-    return Ptr(table.address + (VECTOR - 1) & -VECTOR, table.kind)
 
 
 @native
@@ -57,12 +53,13 @@ def program_writer() -> Callable[..., int]:
             while lowest < ZERO or turn < max(rounds, 0 - rounds):
                 start = min(lowest, high - WINDOW) if lowest < ZERO else low
                 slot = (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS
+                found = wanted < start + WINDOW
                 if rounds == DOUBLE:
                     start, slot = double + turn * WINDOW, 2 * part + turn
-                found = wanted < start + WINDOW
+                    found = wanted < start + WINDOW * (1 + int(JOINS_WINDOWS))
                 if rounds:
                     at(starts, I64)[slot] = start
-                    store(on_boundary(at(patterns, U8)) + slot * PART, cast(select(found, wanted - start, 128), U8))
+                    store(at(patterns, U8) + slot * PART, cast(select(found, wanted - start, 128), U8))
                 wanted, turn = select(found, ZERO, wanted), turn + 1
                 lowest = lowest_lane(wanted)
             most = max(most, turn)
@@ -79,7 +76,7 @@ def plan_program(offsets: np.ndarray, extent: tuple[int, int]) -> Program:
     parts, writer = offsets.size // PART, program_writer()
     rounds = invoke(writer, offsets, parts, *extent, 0, 0, 0)
     slots = parts * abs(rounds)
-    starts, patterns = np.empty(slots, np.int64), np.empty(slots * PART + VECTOR, np.uint8)
+    starts, patterns = np.empty(slots, np.int64), aligned_table(slots * PART, np.uint8)
     invoke(writer, offsets, parts, *extent, rounds, starts, patterns)
     return Program(rounds, starts, patterns)
 
@@ -95,23 +92,30 @@ def covering(count: int, lanes: int) -> np.ndarray:
 
 
 @op
-def one_round(rows: tuple[Vec, ...], starts: Any, patterns: Any, slot: Any, is_double: bool = False) -> Vec:
-    function = look_up_double if is_double and HAS_DOUBLE_WINDOWS else look_up
-    return joined([function(row, starts + slot * WINDOWS, on_boundary(patterns) + slot * VECTOR) for row in rows])
+def one_round(rows: tuple[Vec, ...], program: Any, slot: Any, earlier: Vec | None = None) -> Vec:
+    starts, patterns = _tables(program, slot)
+    shares = [None] * len(rows) if earlier is None else earlier.pieces(VECTOR)
+    return joined([look_up(row, starts, patterns, share) for row, share in zip(rows, shares, strict=True)])
+
+
+@op
+def double_round(rows: tuple[Vec, ...], program: Any, slot: Any) -> Vec:
+    return joined([(look_up_double if HAS_DOUBLE_WINDOWS else look_up)(row, *_tables(program, slot)) for row in rows])
+
+
+def _tables(program: Any, slot: Any) -> tuple[Ptr, Ptr]:
+    return program.starts + slot * WINDOWS, program.patterns + slot * VECTOR
 
 
 @inline
 def gather(rows: tuple[int, ...], program: Any, rounds: int, vector: int) -> Vec:
     """One vector of the program's bytes from each row, end to end. A constant `rounds` removes the loop."""
     slot = vector * rounds
-    if rounds == DOUBLE:
-        picked: Vec = one_round(rows, program.starts, program.patterns, 2 * vector, True)
-    else:
-        picked = one_round(rows, program.starts, program.patterns, slot)
+    picked: Vec = double_round(rows, program, 2 * vector) if rounds == DOUBLE else one_round(rows, program, slot)
     if rounds > 1:
-        picked |= one_round(rows, program.starts, program.patterns, slot + 1)
+        picked = one_round(rows, program, slot + 1, picked)
     for turn in range(2, rounds):
-        picked |= one_round(rows, program.starts, program.patterns, slot + turn)
+        picked = one_round(rows, program, slot + turn, picked)
     return picked
 
 
@@ -122,20 +126,53 @@ class Lookups(NamedTuple):
     starts: Int64s
     patterns: Bytes
     width: int  # output elements in a row
-    extra: Address = 0  # for `make`
+    extra: Address = 0  # for the function that makes the vectors
 
 
-def lookup_stage(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
-    """The body of a stage whose output vectors are `make(rows, plan, rounds, vector)`, for GROUP rows at once."""
-    usual_two = DOUBLE if HAS_DOUBLE_WINDOWS else 2
+def filler(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
+    """The function that fills target rows with the vectors `make(sources, plan, rounds, vector, given)`."""
 
     @inline
-    def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int) -> None:
+    def fill(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int, given: Any) -> None:
         begin, end, back = 0, plan.width // lanes, 0
         while begin * lanes < plan.width:  # the whole vectors, and then any that overlaps them
             for vector in range(begin, end):
-                scatter(targets, vector * lanes - back, make(sources, plan, rounds, vector))
+                scatter(targets, vector * lanes - back, make(sources, plan, rounds, vector, given))
             begin, end, back = end, end + 1, (end + 1) * lanes - plan.width
+
+    return fill
+
+
+def sweeper(lanes: int, fetch: Callable[..., Any], finish: Callable[..., Vec]) -> Callable[..., None]:
+    """A `filler` of `finish(fetch(sources, plan, rounds, vector), given)`, with a loop for each usual `rounds`."""
+
+    @inline
+    def make(sources: tuple[int, ...], plan: Lookups, rounds: int, vector: int, given: Any) -> Vec:
+        return finish(fetch(sources, plan, rounds, vector), given)
+
+    fill = filler(lanes, make)
+
+    @inline
+    def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, given: Any) -> None:
+        if plan.rounds == 1:
+            fill(sources, targets, plan, 1, given)
+        elif plan.rounds == USUAL_TWO:
+            fill(sources, targets, plan, USUAL_TWO, given)
+        elif plan.rounds == 3:
+            fill(sources, targets, plan, 3, given)
+        else:
+            fill(sources, targets, plan, plan.rounds, given)
+
+    return sweep
+
+
+@op
+def as_they_are(vectors: Vec, _: Any) -> Vec:
+    return vectors
+
+
+def lookup_stage(sweep: Callable[..., None]) -> Callable[..., None]:
+    """The body of a stage that sweeps GROUP rows at once."""
 
     def stage(
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
@@ -143,13 +180,6 @@ def lookup_stage(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
         plan = read(Lookups, args)
         for first in range(0, count, GROUP):
             sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
-            if plan.rounds == 1:
-                sweep(sources, targets, plan, 1)
-            elif plan.rounds == usual_two:
-                sweep(sources, targets, plan, usual_two)
-            elif plan.rounds == 3:
-                sweep(sources, targets, plan, 3)
-            else:
-                sweep(sources, targets, plan, plan.rounds)
+            sweep(sources, targets, plan, 0)
 
     return stage

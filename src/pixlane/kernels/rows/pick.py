@@ -11,13 +11,13 @@ from ...simd.language import inline, native, op
 from ...simd.ops import at
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
-from .lookup import LONGEST_ROW, WINDOW, Lookups, covering, gather, lookup_stage, plan_program
+from .lookup import LONGEST_ROW, WINDOW, Lookups, as_they_are, covering, gather, lookup_stage, plan_program, sweeper
 from .stage import ANY_ROWS, Row, Stage
 
 
 @native
 def pick_bytes() -> Callable[..., None]:
-    return lookup_stage(VECTOR, gather)
+    return lookup_stage(sweeper(VECTOR, gather, as_they_are))
 
 
 @op

@@ -152,7 +152,8 @@ def _error_bound(taps: int, bits: int) -> float:
 
 def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
     """Whichever order takes fewer steps. A horizontal pass pays for its shuffles on top of its taps."""
-    if itemsize <= 2 and y.taps <= 2 and x.taps <= 2:  # lookups are cheapest before elements widen
+    # Lookups are cheapest before elements widen. They suit two taps, and bytes that do not shrink much.
+    if (itemsize <= 2 and y.taps <= 2 >= x.taps) or (itemsize == 1 and x.n <= 3 * x.m and y.n <= 4 * y.m):
         return False
     row, column = x.m * (x.taps + 2) + 2 * x.inputs, y.m * (y.taps + 1)
     columns = x.n if x.taps <= 2 else x.inputs  # two taps are read in place

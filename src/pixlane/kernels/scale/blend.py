@@ -29,7 +29,7 @@ from ...simd.isa import (
 )
 from ...simd.kinds import F32, I8, I16, I32, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import at, load_constant, prefetch, select, splat, when
+from ...simd.ops import at, load_constant, minimum, prefetch, select, splat, when
 from ...simd.records import Address, Int32s, read
 from ...simd.target import REGISTER_BYTES, VECTOR
 from ...simd.values import Ptr, Vec, as_value, generic, joined
@@ -39,8 +39,9 @@ from .arithmetic import Form, Pass
 from .fixed import encoded
 from .weights import Table
 
-# How far ahead to prefetch, in bytes. The hardware does too little for stores, and loses track of dozens of lines.
-STORE_AHEAD, LOAD_AHEAD = 2048, 256
+STORE_AHEAD = 2048  # bytes to prefetch: the hardware does too little for stores
+# Long lines go a strip at a time, so that what the next outputs read again is still in the L1 cache.
+TAPS_BYTES, LEAST_STRIP = 12 << 10, 1024  # all of an output's taps, and one of them
 
 
 class Taps(NamedTuple):
@@ -110,15 +111,19 @@ def _add_floats(form: Form, sums: tuple[Vec, ...], weight: Ptr, addresses: list[
     return when(has_weight | is_plain, added, sums) if form.src.is_float else added()
 
 
+def add_short(form: Form, sums: Vec, row: Vec, weight: Vec) -> Vec:
+    """One tap of a sum that is int16 throughout."""
+    product: Vec = (multiply_high if form.rounding == "down" else multiply_high_rounded)(row, weight)
+    # Only OpenCV's weights are not negated. Sums without a bias stay negated until they are rounded.
+    return sums - product if form.rounding == "even" and form.zero is None else sums + product
+
+
 def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> Vec:
     lanes = sums.lanes // (1 + form.split)
     rows = [as_unsigned(at(address, form.src).load(lanes)) for address in addresses]
-    if form.sums is form.src:  # int16 throughout
+    if form.sums is form.src:
         for k, row in enumerate(rows):
-            weight = splat_doubled(weights + k, lanes)
-            product = (multiply_high if form.rounding == "down" else multiply_high_rounded)(row, weight)
-            # Only OpenCV's weights are not negated. Sums without a bias stay negated until they are rounded.
-            sums = sums - product if form.rounding == "even" and form.zero is None else sums + product
+            sums = add_short(form, sums, row, splat_doubled(weights + k, lanes))
         return sums
     rows = [row.to(I16) if form.sums is I32 else row for row in rows]
     halves = sums.pieces(lanes * form.sums.size)
@@ -134,9 +139,6 @@ def add_taps(
 ) -> Any:
     """Add `count` taps to each line's sums. The first has an even number and lies at `offset`."""
     offsets = [offset + step * k for k in range(count)]
-    if form.sums is I32 and form.dst is I16 and len(lines) * sums[0].lanes == 64:  # a cache line of a long filter
-        for place in offsets:
-            prefetch(lines[0] + place + LOAD_AHEAD)
     if not form.sums.is_float:
         pairs = zip(sums, lines, strict=True)
         return tuple(_add_integers(form, old, weights, [line + place for place in offsets]) for old, line in pairs)
@@ -224,6 +226,18 @@ def summing(form: Form, lanes: int) -> Callable[..., Any]:
     return weighted_sum
 
 
+@op
+def coming(taps: Taps, output: Vec, begin: Vec, end: Vec, left: Vec, right: Vec) -> Any:
+    """What the next output reads and this one does not: the first line, the first element, and how many lines.
+
+    After the last output comes the first of the next strip.
+    """
+    is_last = output == end - 1
+    following = taps.first[select(is_last, begin, output + 1)]
+    count = select(is_last, taps.length, minimum(following - taps.first[output], taps.length))
+    return following + taps.length - count, select(is_last, right, left), count
+
+
 @native
 def blend(form: Form) -> Callable[..., None]:
     lanes, src_size, dst_size = form.lanes, form.src.size, form.dst.size
@@ -231,19 +245,22 @@ def blend(form: Form) -> Callable[..., None]:
     # Two steps at a time halve the loops' overhead, where there are registers for their sums.
     # They are one vector where that takes both to fill a register. Otherwise, apart, they spill less.
     pieces, wide_sum = (1, summing(form, 2 * lanes)) if lanes < VECTOR else (2, weighted_sum)
-    wide_bytes = 2 * lanes * dst_size
+    wide_reads, wide_writes = 2 * lanes * src_size, 2 * lanes * dst_size
     has_room = 2 * lanes * form.sums.size * (1 + form.split) <= REGISTER_BYTES // 2
 
     @inline
-    def blend_line(taps: Taps, plain: int, output: int, line: int, step: int, dst: int, width: int) -> None:
-        # A store that straddles two vectors' places takes up to five times as long, so long lines align theirs.
-        # With many taps, it is the loads that count.
-        start, size = (dst, dst_size) if plain else (line, src_size)
-        x = skipped = (-start & min(VECTOR, lanes * size) - 1) // size if width >= 8 * lanes else 0
+    def blend_line(
+        taps: Taps, plain: int, output: int, line: int, step: int, dst: int, width: int, soon: int, soon_lines: int
+    ) -> None:
+        # Short of a cache line, a store that straddles two vectors' places takes up to five times as long.
+        x = skipped = (-dst & VECTOR - 1) // dst_size if plain and VECTOR < 64 and width >= 8 * lanes else 0
         while has_room and x + 2 * lanes <= width:
+            for k in range(soon_lines):
+                prefetch(soon + k * step + x * src_size, wide_reads)
             both = wide_sum(taps, plain, output, spaced(line, lanes * src_size, pieces), x * src_size, step)
             scatter(spaced(dst, lanes * dst_size, pieces), x, both)
-            prefetch(dst + x * dst_size + STORE_AHEAD, wide_bytes)
+            if plain:
+                prefetch(dst + x * dst_size + STORE_AHEAD, wide_writes)
             x += 2 * lanes
         while x < width + lanes * int(skipped > 0):  # the end of the line, and then any of its start
             place = min(x, width - lanes) if x < width else 0
@@ -251,14 +268,22 @@ def blend(form: Form) -> Callable[..., None]:
             x += lanes
 
     def entry(args: int, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int, width: int) -> None:
-        taps = read(Taps, args)
-        for output in range(begin, end):
-            line, target = src + taps.first[output] * src_step, dst + (output - begin) * dst_step
-            if is_plain(form, taps, output, 2):
-                blend_line(taps, 2, output, line, src_step, target, width)
-            elif is_plain(form, taps, output, 4):
-                blend_line(taps, 4, output, line, src_step, target, width)
-            else:
-                blend_line(taps, 0, output, line, src_step, target, width)
+        taps, left = read(Taps, args), 0
+        strip = max(TAPS_BYTES // taps.length & -256, LEAST_STRIP) // src_size
+        while left < width:
+            right = left + strip - (src + left * src_size & 63) // src_size  # the next strip starts on a cache line
+            right = right if right + 2 * lanes <= width else width
+            for output in range(begin, end):
+                line = src + taps.first[output] * src_step + left * src_size
+                target = dst + (output - begin) * dst_step + left * dst_size
+                if is_plain(form, taps, output, 2):
+                    blend_line(taps, 2, output, line, src_step, target, right - left, 0, 0)
+                elif is_plain(form, taps, output, 4):
+                    blend_line(taps, 4, output, line, src_step, target, right - left, 0, 0)
+                else:
+                    row, x, count = coming(taps, output, begin, end, left, right) if width > strip else (0, 0, 0)
+                    soon = src + row * src_step + x * src_size
+                    blend_line(taps, 0, output, line, src_step, target, right - left, soon, count)
+            left = right
 
     return entry

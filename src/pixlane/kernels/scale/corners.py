@@ -1,121 +1,170 @@
-"""Both passes at once, for float sums of two taps by two over whole pixels.
+"""Both passes at once, for two taps by two. It takes the place of the vertical pass:
+
+    corners(rows, begin, end, src, src_pitch, dst, dst_pitch, columns)
 
 Such a resize is bound by memory. In one loop its arithmetic hides behind the loads; in two it does not.
 The operations and their order are those of the two passes, and so are the results.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simd.isa import convert, load_blocks, multiply_add
-from ...simd.kinds import I64, Kind
+from ...simd.isa import convert, load_blocks, splat_doubled
+from ...simd.kinds import I32, I64, Kind
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, load_constant, splat
+from ...simd.ops import at, clamp, load_constant, minimum, select, splat
 from ...simd.records import Address, Block, Int64s, read
 from ...simd.target import VECTOR
-from ...simd.values import joined
-from ..rows.stage import Stage, scatter
-from .arithmetic import Arithmetic
-from .pixels import pixel_lanes, spilling_outputs
+from ...simd.values import Vec, joined
+from ..rows.lookup import Lookups, sweeper
+from ..rows.stage import scatter
+from .arithmetic import Form
+from .blend import Taps, add_short, finish, start
+from .pairs import tap_fetcher, two_taps
+from .pixels import spilling_outputs
 from .weights import Table
 
+# A tap without weight must not read a NaN. It repeats the other tap, at a weight too small to change any value.
+_NO_WEIGHT = 1e-30
 
-class _Corners(NamedTuple):
-    rows: Int64s  # [output row, tap]
-    row_weights: Address
-    columns: Int64s  # [output column, tap], in bytes
-    column_weights: Address
+
+class Rows(NamedTuple):
+    taps: Address
+    top: int  # the image's first and last row, which taps beyond it read
+    bottom: int
+
+
+class _Down(NamedTuple):
+    weights: Any
+    taps: Any
+
+
+@op
+def two_rows(form: Form, rows: Rows, y: Any, end: Any, src: Any, pitch: Any) -> Any:
+    """For the output row y and the next, if there is one: [tap][row] of the sources' addresses, and of the weights."""
+    taps, sources, weights = read(Taps, rows.taps), [], []
+    for tap in (0, 1):
+        for output in (y, minimum(y + 1, end - 1)):
+            index = minimum(tap, taps.stride - 1)
+            weight = at(taps.weights, form.sums if form.sums.is_float else I32) + (output * taps.stride + index)
+            if form.sums.is_float:
+                is_unused = (weight[0] == 0) | (taps.length <= tap)
+                index, weight = is_unused.to(I64) & 1 ^ tap, select(is_unused, _NO_WEIGHT, weight[0])
+            sources.append(
+                src + clamp(taps.first[output] + minimum(index, taps.length - 1), rows.top, rows.bottom) * pitch
+            )
+            weights.append(weight if form.sums.is_float else splat_doubled(weight, VECTOR // 2))
+    return tuple(sources), tuple(weights)
+
+
+def _weigh_square(square: Any, across: Any, down: Any, vertical_first: bool) -> Any:
+    """`square` is [row tap][column tap]."""
+    if vertical_first:
+        return two_taps([two_taps(line, down) for line in zip(*square, strict=True)], across)
+    return two_taps([two_taps(line, across) for line in square], down)
+
+
+def _halves(value: Vec) -> list[Vec]:
+    return [value[: value.lanes // 2], value[value.lanes // 2 :]]
+
+
+def _weigh_looked_up(form: Form, vertical_first: bool, taps: Any, rows: _Down) -> Any:
+    ((left, right), across), weights = taps, rows.weights
+    down = [joined([splat(weight, form.sums, left.lanes // 4) for weight in weights[k : k + 2]]) for k in (0, 2)]
+    square = list(zip(_halves(left), _halves(right), strict=True))
+    return convert(_weigh_square(square, [_halves(each)[0] for each in across], down, vertical_first), form.dst)
+
+
+def _weigh_shorts(form: Form, lines: Vec, down: _Down) -> Any:
+    taps, weights = read(Taps, down.taps), down.weights
+    (sums,) = start(form, taps, 0, (lines,), lines.lanes // 2)
+    for tap, line in enumerate(_halves(lines)):
+        sums = add_short(form, sums, line, joined(weights[2 * tap : 2 * tap + 2]))
+    return finish(form, (sums,), taps, 0)[0]
+
+
+def _entry(form: Form, record: type, sweep: Callable[..., None]) -> Callable[..., None]:
+    def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, columns: int) -> None:
+        rows, plan = read(Rows, args), read(record, columns)
+        for y in range(begin, end, 2):
+            sources, weights = two_rows(form, rows, y, end, src, pitch)
+            targets = dst + (y - begin) * dst_pitch, dst + (min(y + 1, end - 1) - begin) * dst_pitch
+            sweep(sources, targets, plan, _Down(weights, rows.taps))
+
+    return entry
+
+
+@native
+def looked_up_corners(first: Form, second: Form, vertical_first: bool) -> Callable[..., None]:
+    """Its columns are those of `pairs`."""
+    end = partial(_weigh_looked_up, second, vertical_first) if first.sums.is_float else partial(_weigh_shorts, second)
+    sweep = sweeper(VECTOR // first.sums.size, tap_fetcher(first), op(end))
+    return _entry(second, Lookups, sweep)
+
+
+class _Columns(NamedTuple):
+    offsets: Int64s  # [output, tap], in bytes
+    weights: Address
     channels: int
     outputs: int
     spilling: int
 
 
-def _two_taps(table: Table, dtype: np.dtype[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """Inputs and weights. A tap without weight repeats the other at a weight too small to change any value."""
-    weights = np.zeros((len(table.first), 2), dtype)
-    weights[:, : table.taps] = table.weights
-    unused = weights == 0
-    return table.first[:, None] + (np.arange(2) ^ unused), np.where(unused, dtype.type(1e-30), weights)
-
-
 @op
-def row_of(plan: _Corners, sums: Kind, src: Any, pitch: Any, y: Any) -> Any:
-    """The addresses and the weights of an output row's two taps."""
-    weights = at(plan.row_weights, sums) + 2 * y
-    return tuple((src + plan.rows[2 * y + tap] * pitch, load_constant(weights + tap, 0)) for tap in (0, 1))
-
-
-@op
-def weigh_corners(plan: _Corners, rows: Any, x: Any, channel: Any, kind: Kind, lanes: int, vertical_first: bool) -> Any:
-    def weigh(taps: Any, weights: Any) -> Any:
-        return multiply_add(taps[1], weights[1], multiply_add(taps[0], weights[0], 0))
-
-    def corner(row_tap: int, column: Any, group: Any) -> Any:
-        addresses = [(at(row[row_tap][0] + column, kind) + channel).address for row in group]
+def weigh_pixels(
+    plan: _Columns, sources: Any, weights: Any, x: Any, channel: Any, kind: Kind, lanes: int, vertical_first: bool
+) -> Any:
+    def corner(tap: int, column: Any, group: list[int]) -> Any:
+        addresses = [(at(sources[2 * tap + row] + column, kind) + channel).address for row in group]
         return convert(load_blocks(addresses, kind, lanes * kind.size), sums)
 
-    sums, results = rows[0][0][1].kind, []
-    weights = at(plan.column_weights, sums) + 2 * x
-    columns = [load_constant(plan.columns + (2 * x + tap), 0) for tap in (0, 1)]
-    across = [load_constant(weights + tap, 0) for tap in (0, 1)]
+    sums, results = weights[0].kind, []
+    columns = [load_constant(plan.offsets + (2 * x + tap), 0) for tap in (0, 1)]
+    across = [load_constant(at(plan.weights, sums) + (2 * x + tap), 0) for tap in (0, 1)]
     # Two rows share a vector if one would fill only half of it.
-    for group in [rows] if 2 * lanes * sums.size <= VECTOR and lanes != 3 else [[row] for row in rows]:
-        down = [joined([splat(row[tap][1], sums, lanes) for row in group]) for tap in (0, 1)]
+    for group in [[0, 1]] if 2 * lanes * sums.size <= VECTOR and lanes != 3 else [[0], [1]]:
+        down = [joined([splat(weights[2 * tap + row], sums, lanes) for row in group]) for tap in (0, 1)]
         square = [[corner(tap, column, group) for column in columns] for tap in (0, 1)]
-        if vertical_first:
-            value = weigh([weigh(line, down) for line in zip(*square, strict=True)], across)
-        else:
-            value = weigh([weigh(line, across) for line in square], down)
-        results += convert(value, kind).pieces(lanes * kind.size)
+        results += convert(_weigh_square(square, across, down, vertical_first), kind).pieces(lanes * kind.size)
     return tuple(results)
 
 
 @native
-def corners(kind: Kind, sums: Kind, lanes: int, vertical_first: bool) -> Callable[..., None]:
-    def sweeper(step: int) -> Callable[..., Any]:
+def pixel_corners(first: Form, lanes: int, vertical_first: bool) -> Callable[..., None]:
+    """A pixel is a vector. As in `blend_pixels`, most pixels of 3 lanes take 4."""
+    kind = first.src
+
+    def in_steps(step: int) -> Callable[..., Any]:
         @inline
-        def sweep(plan: _Corners, rows: Any, targets: Any, begin: int, end: int) -> None:
+        def some_pixels(sources: Any, targets: Any, plan: _Columns, weights: Any, begin: int, end: int) -> None:
             channels = 3 if lanes == 3 else plan.channels
             for x in range(begin, end):
                 for channel in overlapping(max(channels, step), step):
-                    scatter(
-                        targets,
-                        x * channels + channel,
-                        weigh_corners(plan, rows, x, channel, kind, step, vertical_first),
-                    )
+                    values = weigh_pixels(plan, sources, weights, x, channel, kind, step, vertical_first)
+                    scatter(targets, x * channels + channel, values)
 
-        return sweep
+        return some_pixels
 
-    exact = sweeper(lanes)
-    usual = sweeper(4) if lanes == 3 else exact
+    exact = in_steps(lanes)
+    usual = in_steps(4) if lanes == 3 else exact
 
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, ys: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        """Its row numbers are those of the output."""
-        plan = read(_Corners, args)
-        for one in range(0, count, 2):
-            two = min(one + 1, count - 1)
-            rows = (
-                row_of(plan, sums, src, src_pitch, at(ys, I64)[one]),
-                row_of(plan, sums, src, src_pitch, at(ys, I64)[two]),
-            )
-            targets = dst + one * dst_pitch, dst + two * dst_pitch
-            usual(plan, rows, targets, 0, plan.spilling)
-            if lanes == 3:
-                exact(plan, rows, targets, plan.spilling, plan.outputs)
+    @inline
+    def sweep(sources: Any, targets: Any, plan: _Columns, down: Any) -> None:
+        usual(sources, targets, plan, down.weights, 0, plan.spilling)
+        if lanes == 3:
+            exact(sources, targets, plan, down.weights, plan.spilling, plan.outputs)
 
-    return stage
+    return _entry(first, _Columns, sweep)
 
 
-def corners_stage(down: Table, across: Table, arithmetic: Arithmetic, pixels: int, channels: int) -> Stage:
-    form, outputs = arithmetic.first.form, len(across.first)
-    lanes, pixel_bytes = pixel_lanes(form, channels), channels * form.src.size
-    columns, weights = _two_taps(across, form.sums.dtype)
-    spilling = spilling_outputs(across, pixels, lanes)
-    plan = _Corners(*_two_taps(down, form.sums.dtype), columns * pixel_bytes, weights, channels, outputs, spilling)
-    function = corners(form.src, form.sums, lanes, arithmetic.vertical_first)
-    return Stage(function.address, Block(plan), pixels * pixel_bytes, outputs * pixel_bytes)
+def pixel_columns(table: Table, form: Form, lanes: int, pixels: int, channels: int) -> Block:
+    weights = np.zeros((len(table.first), 2), form.sums.dtype)
+    weights[:, : table.taps] = table.weights
+    unused = weights == 0
+    weights[unused] = _NO_WEIGHT
+    offsets = (table.first[:, None] + (np.arange(2) ^ unused)) * (channels * form.src.size)
+    return Block(_Columns(offsets, weights, channels, len(weights), spilling_outputs(table, pixels, lanes)))

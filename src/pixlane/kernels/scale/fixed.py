@@ -23,7 +23,7 @@ class Profile(NamedTuple):
 
     taps: int
     peak: float  # magnitude of a weight
-    pair_peak: float  # sum of the positive weights of taps 2k and 2k + 1
+    pair_peak: float  # sum of the positive weights of two neighbouring taps
     gain: float  # sum of magnitudes
     residue_6: float  # sum of magnitudes of what rounding to 6 bits leaves, in units of the last bit
     residue_7: float
@@ -42,11 +42,11 @@ def profiler() -> Callable[..., None]:
         peak = pair_peak = 0.0
         for i in range(outputs):
             gain = abs(at(outside, F64)[i])
-            total = pair = left_6 = left_7 = residue_6 = residue_7 = 0.0
+            total = before = left_6 = left_7 = residue_6 = residue_7 = 0.0
             for k in range(taps):
                 weight = weights[i * taps + k]
-                total, gain, pair = total + weight, gain + abs(weight), pair * (k & 1) + max(weight, 0)
-                peak, pair_peak = max(peak, abs(weight)), max(pair_peak, pair)
+                total, gain, peak = total + weight, gain + abs(weight), max(peak, abs(weight))
+                pair_peak, before = max(pair_peak, before + max(weight, 0)), max(weight, 0)
                 now_6 = total * 64 - floor(total * 64 + 0.5)
                 now_7 = total * 128 - floor(total * 128 + 0.5)
                 residue_6, residue_7 = residue_6 + abs(now_6 - left_6), residue_7 + abs(now_7 - left_7)

@@ -9,21 +9,25 @@ import numpy as np
 from ...runtime.kernel import choose
 from ...runtime.plan import CACHE_BYTES, remembered
 from ...simd.records import Block
+from ..rows.lookup import WINDOW
 from ..rows.pick import copy_stage, pick_stage
 from ..rows.stage import Row, Stage
-from .arithmetic import Arithmetic, Axis, Pass, arithmetic_for
+from .arithmetic import Arithmetic, Axis, Form, Pass, arithmetic_for
 from .axes import OpenCvPair
 from .blend import blend, taps_for
-from .corners import corners_stage
-from .horizontal import HORIZONTAL_PASSES, RowJob
+from .corners import Rows, looked_up_corners, pixel_columns, pixel_corners
+from .horizontal import HORIZONTAL_PASSES, RowJob, has_pairs, has_whole_pixels
 from .info import Recipe
-from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
-from .weights import CONSTANT
+from .pairs import plan_pairs
+from .pipeline import MAX_BLOCK, Line, Route, Vertical, plan_route
+from .pixels import pixel_lanes
 
 # Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.
 Span = tuple[Axis, int, int, int]
 
-_NO_ROWS, _NO_LINE = np.empty(0, np.int64), (0, 0, 0)
+_NO_ROWS = np.empty(0, np.int64)
+# Where the vertical pass finds its rows: in the source, held in the scratch, or in the source two at a time.
+IN_PLACE, HELD, CORNERS = range(3)
 
 
 class Ends(NamedTuple):
@@ -44,7 +48,9 @@ class Across(NamedTuple):
     route: Route
     offset: int  # of the first source column that is read
     name: str
-    work: int  # bytes that pass along one row
+    reading: int
+    work: int  # bytes that pass through the stages for one row
+    tap_work: int  # and through the vertical pass for one tap
     nbytes: int
 
 
@@ -79,130 +85,125 @@ class _Passes(NamedTuple):
 
     across: Pass
     vertical_first: bool
-    down_lanes: int
-    down_reads: int  # bytes for each element, as is the next
-    down_writes: int
+    down: Form
+    is_two_by_two: bool
+    shares_rows: bool  # most source rows feed more than one output row
 
 
 @lru_cache(4096)
-def _apart(arithmetic: Arithmetic) -> tuple[_Passes, Pass]:
+def _apart(arithmetic: Arithmetic, is_two_by_two: bool, shares_rows: bool) -> tuple[_Passes, Pass]:
     vertical_first, first, second = arithmetic
     across, down = (second, first) if vertical_first else (first, second)
-    return _Passes(across, vertical_first, down.form.lanes, down.form.src.size, down.form.dst.size), down
+    return _Passes(across, vertical_first, down.form, is_two_by_two, shares_rows), down
 
 
-def _filter_stages(
-    span: Span, passes: _Passes, ends: Ends
-) -> tuple[list[Stage], tuple[int, int, int], list[Stage], int, str]:
-    """The stages before the vertical pass, its line, the stages after it, the source offset and the name."""
+class _Way(NamedTuple):
+    before: list[Stage]
+    line: Line
+    after: list[Stage]
+    offset: int
+    name: str
+
+
+def _by_corners(job: RowJob, passes: _Passes) -> Line | None:
+    """It does six multiplications for each output, so a few channels are better in two passes if rows are shared."""
+    form, channels, outputs = job.how.form, job.channels, len(job.table.first)
+    first, second = (passes.down, form) if passes.vertical_first else (form, passes.down)
+    pixel_bytes, is_whole = channels * first.src.size, has_whole_pixels(job)
+    if passes.shares_rows and not (is_whole and channels >= 8):
+        return None
+    if is_whole and form.sums.is_float and first.src.size > 1:
+        lanes = pixel_lanes(form, channels)
+        columns = pixel_columns(job.table, first, lanes, job.pixels, channels)
+        return Line(pixel_corners(first, lanes, passes.vertical_first).address, columns, 0, outputs * pixel_bytes)
+    if is_whole or job.pixels * pixel_bytes < WINDOW or not has_pairs(job):
+        return None
+    columns, _, width = plan_pairs(*job)
+    return Line(looked_up_corners(first, second, passes.vertical_first).address, columns, 0, width * second.dst.size)
+
+
+def _by_filters(span: Span, passes: _Passes, ends: Ends) -> _Way:
     (axis, start, stop, origin), vertical_first, source = span, passes.vertical_first, ends.source
     table, inputs = axis.table.part(start, stop)
     job = RowJob(table, passes.across, len(inputs), source.channels)
+    row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
+    if passes.is_two_by_two and row.is_dense and not ends.decode and (line := _by_corners(job, passes)):
+        return _Way([], line, [], offset, "corners")
+
     chosen, columns = choose(HORIZONTAL_PASSES, job), None
     # Where most columns have no weight, the others are picked out first, unless two taps can be read in place.
     if 2 * (stop - start) * table.taps < len(inputs) and (table.taps > 2 or chosen.name == "transposed"):
         table, columns = table.without_gaps()
         job = job._replace(table=table, pixels=len(columns))
-    stage = chosen.function(job)
-    lanes = max((job.pixels if vertical_first else stop - start) * source.channels, passes.down_lanes)
-    line = lanes, lanes * passes.down_reads, lanes * passes.down_writes
+    stage, down = chosen.function(job), passes.down
+    width = max((job.pixels if vertical_first else stop - start) * source.channels, down.lanes)
+    line = Line(blend(down).address, width, width * down.src.size, width * down.dst.size)
 
-    row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
     before = [ends.decode] if ends.decode else []
     if ends.decode and offset:  # a decoded row cannot be entered in the middle
-        row = source
-        offset = 0
+        row, offset = source, 0
         columns = inputs.start + (np.arange(len(inputs)) if columns is None else columns)
-    if columns is not None or not row.is_dense or row.size < (line[1] if vertical_first else stage.reads):
+    if columns is not None or not row.is_dense or row.size < (line.reads if vertical_first else stage.reads):
         before.append(pick_stage(row, columns))
-    return (
-        (before, line, [stage], offset, chosen.name)
-        if vertical_first
-        else ([*before, stage], line, [], offset, chosen.name)
-    )
+    after = [stage] if vertical_first else []
+    return _Way(before if vertical_first else [*before, stage], line, after, offset, chosen.name)
 
 
-def _routed(
-    axis: Axis,
-    ends: Ends,
-    height: int,
-    before: list[Stage],
-    line: tuple[int, int, int],
-    after: list[Stage],
-    offset: int,
-    name: str,
-) -> Across:
-    after, target = [*after, *ends.ending], ends.target
-    if (after[-1].writes if after else line[2]) > target.size or not target.is_dense:
-        after.append(copy_stage(Row.dense(*target[:3]), None, target))
-    block = Block(route := plan_route(before, line, after, height))
-    work = sum([stage.reads + 2 * stage.writes for stage in (*before, *after)])
-    return Across(block, route, offset, name, work, _size(block, axis))
-
-
-@remembered
-def _across(span: Span, passes: _Passes | None, ends: Ends, height: int) -> Across:
+def _by_picking(span: Span, ends: Ends) -> _Way:
     (axis, start, stop, origin), source = span, ends.source
-    if passes:
-        return _routed(axis, ends, height, *_filter_stages(span, passes, ends))
     columns = axis.table.first[start:stop] - origin
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     pick = pick_stage(source, None if is_whole else columns)
     pick = pick if ends.decode or ends.ending else pick._replace(block=MAX_BLOCK)
-    return _routed(axis, ends, height, [], _NO_LINE, [ends.decode, pick] if ends.decode else [pick], 0, "nearest")
+    return _Way([], Line(), [ends.decode, pick] if ends.decode else [pick], 0, "nearest")
 
 
 @remembered
-def _down(span: Span, how: Pass | None, is_held: bool) -> Down:
+def _across(span: Span, passes: _Passes | None, ends: Ends, height: int) -> Across:
+    before, line, after, offset, name = _by_filters(span, passes, ends) if passes else _by_picking(span, ends)
+    after, target = [*after, *ends.ending], ends.target
+    if (after[-1].writes if after else line.writes) > target.size or not target.is_dense:
+        after.append(copy_stage(Row.dense(*target[:3]), None, target))
+    block = Block(route := plan_route(before, line, after, height))
+    reading = CORNERS if name == "corners" else HELD if before else IN_PLACE
+    work = sum([stage.reads + 2 * stage.writes for stage in (*before, *after)])
+    tap_work = (line.reads + line.writes) * (3 if reading == CORNERS else 1)
+    return Across(block, route, offset, name, reading, work, tap_work, _size(block, span[0]))
+
+
+@remembered
+def _down(span: Span, how: Pass | None, reading: int) -> Down:
     axis, start, stop, origin = span
     if how is None:
-        vertical, first_row = Vertical(0, 0, 0, 1, axis.table.first[start:stop].astype(np.int64)), 0
+        vertical, first_row = Vertical(0, 0, 1, axis.table.first[start:stop].astype(np.int64)), 0
     else:
-        unmerged = (
-            isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down" and axis.sampling.unmerged_table()
-        )
-        (table, inputs), rows = (unmerged or axis.table).part(start, stop), _NO_ROWS
+        is_unmerged = isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down"
+        whole = axis.sampling.unmerged_table() if is_unmerged else axis.table  # type: ignore[attr-defined]
+        (table, inputs), rows = whole.part(start, stop), _NO_ROWS
         first_row = inputs.start
-        if is_held:  # the rows are counted from the top of the image, which a stage that decodes must know
+        if reading == HELD:  # the rows are counted from the top of the image, which a stage that decodes must know
             table, rows = table.without_gaps()
-            rows = (rows + inputs.start).clip(0, axis.n - 1) if unmerged else rows + inputs.start
+            rows = (rows + inputs.start).clip(0, axis.n - 1) if is_unmerged else rows + inputs.start
             first_row = 0
-        vertical = Vertical(blend(how.form).address, Block(taps_for(table, how)), table.first, table.taps, rows)
+        args = Block(taps_for(table, how))
+        if reading == CORNERS:
+            args = Block(Rows(args, -first_row, axis.n - 1 - first_row))
+        vertical = Vertical(args, table.first, table.taps, rows)
     block = Block(vertical)
     return Down(block, vertical, first_row - origin, _size(block, axis))
 
 
-def _suits_corners(recipe: Recipe, y: Axis, x: Axis, arithmetic: Arithmetic, source: Row) -> bool:
-    """It does six multiplications for each output, so a few channels are better in two passes if rows are added."""
-    form = arithmetic.first.form
-    if y.taps > 2 or x.taps > 2 or recipe.rescales or recipe.border == CONSTANT:
-        return False
-    is_deep, is_colour = source.channels >= 8, source.channels >= 3 and form.src.size >= 4
-    return source.is_dense and (is_deep or (is_colour and y.m <= y.n))
-
-
-def _corner_halves(y: Span, x: Span, arithmetic: Arithmetic, ends: Ends, height: int) -> tuple[Across, Down]:
-    (down, rows), (across, columns) = y[0].table.part(*y[1:3]), x[0].table.part(*x[1:3])
-    stage = corners_stage(down, across, arithmetic, len(columns), ends.source.channels)
-    offset = (columns.start - x[3]) * ends.source.pixel_stride
-    vertical = Vertical(0, 0, 0, 1, np.arange(y[2] - y[1]))
-    return _routed(x[0], ends, height, [], _NO_LINE, [stage], offset, "corners"), Down(
-        Block(vertical), vertical, rows.start - y[3], 0
-    )
-
-
 def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Down, float]:
     """The halves, and about how many nanoseconds they take."""
-    rows, copies = y[2] - y[1], y[0].picks and x[0].picks and not recipe.rescales
-    arithmetic = None if copies else arithmetic_for(recipe, y[0], x[0])
-    height = rows if rows < MAX_BLOCK else MAX_BLOCK
-    if arithmetic and recipe.dtype.itemsize > 1 and _suits_corners(recipe, y[0], x[0], arithmetic, ends.source):
-        across, down = _corner_halves(y, x, arithmetic, ends, height)
-    else:
-        passes, how = _apart(arithmetic) if arithmetic else (None, None)
-        across = _across(x, passes, ends, height)
-        down = _down(y, how, across.route.before > 0)
-    work = across.work * (len(down.vertical.rows) or rows) + across.route.width * rows * (down.vertical.taps + 1) * 2
+    (vertical, top, bottom, _), horizontal, passes, how = y, x[0], None, None
+    if not (vertical.picks and horizontal.picks) or recipe.rescales:
+        is_two_by_two = vertical.taps <= 2 >= horizontal.taps and recipe.is_plain_linear
+        shares_rows = 2 * vertical.inputs < 3 * vertical.m
+        passes, how = _apart(arithmetic_for(recipe, vertical, horizontal), is_two_by_two, is_two_by_two and shares_rows)
+    rows = bottom - top
+    across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK)
+    down = _down(y, how, across.reading)
+    work = across.work * (len(down.vertical.rows) or rows) + across.tap_work * rows * (vertical.taps + 1) * 0.6
     return across, down, 0.012 * work
 
 

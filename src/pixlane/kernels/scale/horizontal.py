@@ -1,27 +1,29 @@
-"""The horizontal pass as a stage, in whichever of three ways suits the row."""
+"""The horizontal pass as a stage, in whichever of four ways suits the row."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ...runtime.kernel import MicroKernel
 from ...runtime.plan import aligned
-from ...simd.kinds import F32, F64, I16, I64, unsigned
+from ...simd.isa import BYTE_RUN
+from ...simd.kinds import F32, F64, I16, I64, U8, unsigned
 from ...simd.language import native
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
-from ..rows.lookup import LONGEST_ROW
+from ..rows.lookup import LONGEST_ROW, PART, WINDOW
 from ..rows.stage import Stage
 from ..rows.transpose import SPAN, from_tile, to_tile
 from .arithmetic import Pass
 from .blend import Taps, blend, taps_for
 from .pairs import pairs_stage
 from .pixels import pixels_stage
+from .runs import runs_stage
 from .weights import Table
 
 MAX_ROWS = 32
-MOST_LOOKED_UP_TAPS = 4  # beyond these, transposing is as quick
+MOST_RUNS = 5 if BYTE_RUN == 4 else 3  # beyond these, transposing is as quick
 TILE_BYTES = 12 << 10  # the tile and the rows that feed it should share the L1 cache
 
 
@@ -83,27 +85,42 @@ class RowJob(NamedTuple):
     channels: int
 
 
-def _has_whole_pixels(job: RowJob) -> bool:
-    """Whether a pixel fills enough of a vector. A few float channels only pay with a few taps."""
-    if job.how.form.sums.is_float:
-        return job.channels >= 8 or (job.channels >= 3 and job.table.taps <= 4 and job.how.form.src.size >= 4)
-    return job.channels >= 16
+def has_whole_pixels(job: RowJob) -> bool:
+    """Whether a pixel fills enough of a vector.
 
-
-def _has_pairs(job: RowJob) -> bool:
-    """A single pair adds no bias. Lookups are not compiled for the float64 sums that stand in for a narrower type's."""
+    A few float channels only pay with a few taps, and not where lookups find several pixels in one window.
+    """
     form, table = job.how.form, job.table
-    if (
-        job.how.constant and table.outside.any()
-    ) or table.weights.size * job.channels * form.src.size > 2 * LONGEST_ROW:
-        return False
-    if table.taps > 2:
-        return form.split and form.sums is I16 and table.taps <= MOST_LOOKED_UP_TAPS
-    if job.how.offset:
+    if not form.sums.is_float or job.channels >= 8:
+        return job.channels >= (8 if form.sums.is_float else 16)
+    looks_up = WINDOW >= 64 and job.pixels < 3 * len(table.first) and has_pairs(job)
+    return job.channels >= 3 and table.taps <= 4 and form.src.size >= 4 and not looks_up
+
+
+def _can_look_up(job: RowJob) -> bool:
+    """Lookups have no bias for each output, and their tables grow with the row."""
+    has_constant = job.how.constant and job.table.outside.any()
+    return not has_constant and job.table.weights.size * job.channels * job.how.form.src.size <= 2 * LONGEST_ROW
+
+
+def has_pairs(job: RowJob) -> bool:
+    """Pairs add no bias at all. They are not compiled for the float64 sums that stand in for a narrower type's."""
+    form = job.how.form
+    if job.table.taps > 2 or job.how.offset or not _can_look_up(job):
         return False
     if form.sums is F32:
         return form.src.size > 1 and form.rounding == "even"
     return form.src is form.dst is F64 or (form.split and form.sums is I16)
+
+
+def _has_runs(job: RowJob) -> bool:
+    """Transposing is quicker once the taps of a vector lie in more than two windows."""
+    form, table = job.how.form, job.table
+    is_short, is_a_peers = form.split and form.sums is I16, form.src is form.dst is U8 and BYTE_RUN == 4
+    if not (is_short or is_a_peers) or not _can_look_up(job):
+        return False
+    span = PART // BYTE_RUN * job.pixels / len(table.first) + BYTE_RUN * job.channels
+    return table.taps <= 4 or (span <= 2 * WINDOW and table.taps <= MOST_RUNS * BYTE_RUN)
 
 
 def _transposed_stage(job: RowJob) -> Stage:
@@ -139,7 +156,8 @@ def _transposed_stage(job: RowJob) -> Stage:
 
 
 HORIZONTAL_PASSES = (
-    MicroKernel("pixels", _has_whole_pixels, lambda job: pixels_stage(*job)),
-    MicroKernel("pairs", _has_pairs, lambda job: pairs_stage(*job)),
+    MicroKernel("pixels", has_whole_pixels, lambda job: pixels_stage(*job)),
+    MicroKernel("pairs", has_pairs, lambda job: pairs_stage(*job)),
+    MicroKernel("runs", _has_runs, lambda job: runs_stage(*job)),
     MicroKernel("transposed", lambda job: True, _transposed_stage),
 )

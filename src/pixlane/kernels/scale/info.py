@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.checks import as_flag, as_number, as_stored, one_of, quantization_change
+from ...simd.kinds import once
 from .axes import PILLOWS, Nearest, OpenCvPair, area_axis, filter_axis
 from .weights import CONSTANT, EXCLUDE, REPLICATE, Sampling
 
@@ -50,6 +51,11 @@ class Recipe:
     zero_point: int
     out_zero_point: int
     rescales: bool
+
+    @once
+    def is_plain_linear(self) -> bool:
+        """Whether two taps are usual, and their sum needs nothing added."""
+        return self.method in ("bilinear", "area") and self.border != CONSTANT and not self.rescales
 
     def sampling(self, n: int, m: int, shrinks: bool, grows: bool, ratio: float = 0) -> Sampling:
         """One axis. Whether either axis of the image shrinks, or grows, decides some peers' rules."""

@@ -13,7 +13,7 @@ from ...runtime.window import Window
 from ...simd.kinds import once
 from ..rows.pick import pick_stage
 from .axes import mapping
-from .corners import corners_stage
+from .corners import looked_up_corners
 from .halves import axes_for, name_of_pass
 from .horizontal import HORIZONTAL_PASSES
 from .info import Recipe, ScaleInfo, make_recipe
@@ -77,7 +77,7 @@ class ScaleKernel(Kernel):
 
     micro_kernels = (
         _entry("nearest", pick_stage),
-        _entry("corners", corners_stage),
+        _entry("corners", looked_up_corners),
         *(_entry(name, function) for name, _, function in HORIZONTAL_PASSES),
     )
 

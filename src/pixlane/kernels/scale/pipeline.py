@@ -26,13 +26,21 @@ _CONSECUTIVE = np.arange(MAX_BLOCK)
 _HELD_WORDS = 6  # two for each pipe, and a YUV frame has three
 
 
+class Line(NamedTuple):
+    """What the vertical pass does along a row. Without a function there is no such pass."""
+
+    function: int = 0
+    argument: Address = 0  # its last: the elements in a row, or the plan of the columns
+    reads: int = 0  # bytes, as is the next
+    writes: int = 0
+
+
 class Vertical(NamedTuple):
     """The vertical pass. `rows` are the source rows that stages before it must make, and `first` counts those.
 
-    Without a function, row i of the result is made from source row rows[i].
+    If there is no such pass, row i of the result is made from source row rows[i].
     """
 
-    function: int
     args: Address
     first: Int32s
     taps: int
@@ -45,7 +53,8 @@ class Route(NamedTuple):
     stages: Address
     before: int
     after: int
-    width: int  # elements in the vertical pass
+    blend: int  # the vertical pass's function, and its last argument
+    line: Address
     block: int  # rows that the stages after it like to get
     refill: int  # and those before it
     spare: int
@@ -56,31 +65,41 @@ class Route(NamedTuple):
 
 
 class Pipe(NamedTuple):
-    """One source plane's way. Any pipe but a job's last leaves its rows in the scratch, at `result`."""
+    """One source plane's way to the destination, where it starts at `result`.
+
+    Its `helpers` are pipes that run first, and leave their rows in the scratch for one of its stages.
+    """
 
     operand: int
     offset: int
     pitch: int
-    batch_stride: int
-    plane_stride: int
     route: Address
     vertical: Address
+    result: int
+    result_pitch: int
+    height: int
+    block: int  # the most rows that it makes at a time
     scratch: int = 0
-    result: int = 0
-    result_pitch: int = 0
+    helpers: Address = 0
+    helper_count: int = 0
+
+
+_PIPE_BYTES = 8 * len(Pipe._fields)
 
 
 class _Job(NamedTuple):
-    operand: int
-    offset: int
-    pitch: int
-    batch_stride: int
-    plane_stride: int
-    planes: int  # in one image of the batch
-    height: int
-    block: int  # rows in one item
+    """An item is a block of rows of one plane. The strides are those of batches and planes."""
+
     pipes: Address
-    length: int
+    pipe_step: int  # 1 if each image of the batch has its own
+    planes: int  # in one image
+    blocks: int  # in one plane
+    block: int
+    dst_operand: int
+    src_batch: int
+    src_plane: int
+    dst_batch: int
+    dst_plane: int
     consecutive: Int64s
 
 
@@ -92,7 +111,7 @@ class _Frame(NamedTuple):
     src: int
     pitch: int
     held: Int64s  # the first row held, and the one after the last
-    operands: int
+    operands: int  # from the pipe's own on
     scratch: int
     consecutive: Int64s
 
@@ -143,58 +162,43 @@ def blend_rows(frame: _Frame, y: int, end: int, stop: int, dst: int, pitch: int)
             step = route.held_pitch
             while ready < end and down.first[ready] + down.taps <= held[1]:
                 ready += 1
-        call(down.function, down.args, y, ready, lines, step, dst, pitch, route.width)
+        call(route.blend, down.args, y, ready, lines, step, dst, pitch, route.line)
         y, dst = ready, dst + (ready - y) * pitch
 
 
 @inline
 def make_rows(frame: _Frame, y: int, end: int, stop: int, dst: int, dst_pitch: int) -> None:
     route, src, pitch, rows = frame.route, frame.src, frame.pitch, frame.down.rows + y
-    if frame.down.function:
+    if route.blend:
         src, pitch = (frame.scratch + route.spare, route.spare_pitch) if route.after else (dst, dst_pitch)
         rows = frame.consecutive
         blend_rows(frame, y, end, stop, src, pitch)
     run_stages(frame, route.before, route.before + route.after, src, pitch, rows, end - y, dst, dst_pitch)
 
 
-@inline
-def plane_of(array: Pipe | _Job, operands: int, batch: int, plane: int) -> Any:
-    return at(operands, I64)[array.operand] + array.offset + batch * array.batch_stride + plane * array.plane_stride
-
-
 @native
 def pipeline() -> Callable[..., None]:
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
-        """An item is a block of rows of one plane."""
-        job, held = read(_Job, args), stack(I64, _HELD_WORDS)
-        blocks = (job.height + job.block - 1) // job.block
-        for number in range(begin // blocks, (end - 1) // blocks + 1):
+        job, held, arrays = read(_Job, args), stack(I64, _HELD_WORDS), at(operands, I64)
+        for number in range(begin // job.blocks, (end - 1) // job.blocks + 1):
             batch, plane = number // job.planes, number % job.planes
-            top = max(begin - number * blocks, 0) * job.block
-            stop = min((end - number * blocks) * job.block, job.height)
-            dst = plane_of(job, operands, batch, plane)
-            for y in range(top, stop, job.block):
-                for index in range(job.length):
-                    pipe, is_last = read(Pipe, job.pipes, index), index == job.length - 1
-                    route = read(Route, pipe.route)
-                    down = read(Vertical, pipe.vertical)
-                    src = plane_of(pipe, operands, batch, plane)
-                    frame = _Frame(
-                        route,
-                        down,
-                        src,
-                        pipe.pitch,
-                        held + 2 * index,
-                        operands,
-                        scratch + pipe.scratch,
-                        job.consecutive,
-                    )
+            address = job.pipes + batch * job.pipe_step * _PIPE_BYTES
+            main, shift = read(Pipe, address), batch * job.src_batch + plane * job.src_plane
+            top = max(begin - number * job.blocks, 0) * job.block
+            stop = min((end - number * job.blocks) * job.block, main.height)
+            dst = arrays[job.dst_operand] + batch * job.dst_batch + plane * job.dst_plane
+            for y in range(top, stop, main.block):
+                for index in range(main.helper_count + 1):
+                    is_main = index == main.helper_count
+                    pipe = read(Pipe, address if is_main else main.helpers + index * _PIPE_BYTES)
+                    route, down = read(Route, pipe.route), read(Vertical, pipe.vertical)
+                    src, own = arrays[pipe.operand] + pipe.offset + shift, scratch + pipe.scratch
+                    planes = operands + 8 * pipe.operand
+                    frame = _Frame(route, down, src, pipe.pitch, held + 2 * index, planes, own, job.consecutive)
                     if y == top:
                         frame.held[1] = 0
-                    target, pitch = (
-                        (dst + y * job.pitch, job.pitch) if is_last else (scratch + pipe.result, pipe.result_pitch)
-                    )
-                    make_rows(frame, y, min(y + job.block, stop), stop, target, pitch)
+                    target = pipe.result + (dst + y * pipe.result_pitch if is_main else scratch)
+                    make_rows(frame, y, min(y + main.block, stop), stop, target, pipe.result_pitch)
 
     return task
 
@@ -204,11 +208,11 @@ def row_pitch(size: int) -> int:
     return (size + 63) & -64 | 64
 
 
-def plan_route(before: Sequence[Stage], line: tuple[int, int, int], after: Sequence[Stage], height: int) -> Route:
-    """`line` has the vertical pass's elements, bytes read and bytes written. `height` bounds the rows at a time."""
-    width, reads, writes = line
+def plan_route(before: Sequence[Stage], line: Line, after: Sequence[Stage], height: int) -> Route:
+    """`height` bounds the rows at a time."""
+    function, argument, reads, writes = line
     own = block = refill = held_pitch = 0
-    spare_size = max(writes, after[0].reads) if width and after else 0
+    spare_size = max(writes, after[0].reads) if function and after else 0
     for stages in (before, after):
         for index, stage in enumerate(stages):
             own = max(own, stage.scratch)
@@ -221,22 +225,24 @@ def plan_route(before: Sequence[Stage], line: tuple[int, int, int], after: Seque
     spare, spare_pitch = aligned(own), row_pitch(spare_size)
     spare_bytes = spare_pitch * max(block, refill * (len(before) > 1))
     held = spare + spare_bytes * min(max(len(before), len(after)), 3)
-    chain = Block(*before, *after), len(before), len(after)
-    return Route(*chain, width, block or MAX_BLOCK, refill, spare, spare_bytes, spare_pitch, held, held_pitch)
+    chain = Block(*before, *after), len(before), len(after), function, argument
+    return Route(*chain, block or MAX_BLOCK, refill, spare, spare_bytes, spare_pitch, held, held_pitch)
 
 
 def scratch_for(route: Route, down: Vertical) -> int:
     return route.held + route.held_pitch * min(down.taps - 1 + route.refill, len(down.rows))
 
 
-def pipeline_step(
-    pipes: Sequence[Pipe], target: tuple[int, ...], shape: tuple[int, int, int], block: int, nanoseconds: float
-) -> Step:
-    """The step that makes (batch, planes, height) rows, `block` at a time, in about this long for each plane.
+def shared_step(pipe: Pipe, batch: int, planes: int, strides: tuple[int, int, int, int], nanoseconds: float) -> Step:
+    """The step that sends every plane through one pipe, in about this long for each. The destination is operand 1."""
+    blocks = -(-pipe.height // pipe.block)
+    job, items = _Job(Block(pipe), 0, planes, blocks, pipe.block, 1, *strides, _CONSECUTIVE), batch * planes * blocks
+    return Step(pipeline().address, Block(job), items, parts_for(items, batch * planes * nanoseconds))
 
-    `target` is the destination's operand, offset, pitch, batch stride and plane stride.
-    """
-    batch, planes, height = shape
-    job = Block(_Job(*target, planes, height, block, Block(*pipes), len(pipes), _CONSECUTIVE))  # type: ignore[call-arg]
-    items = batch * planes * -(-height // block)
-    return Step(pipeline().address, job, items, parts_for(items, batch * planes * nanoseconds))
+
+def separate_step(pipes: Sequence[Pipe], dst_operand: int, nanoseconds: float) -> Step:
+    """The step that runs each of the pipes once."""
+    block = max([pipe.block for pipe in pipes])
+    blocks = -(-max([pipe.height for pipe in pipes]) // block)
+    job, items = _Job(Block(*pipes), 1, 1, blocks, block, dst_operand, 0, 0, 0, 0, _CONSECUTIVE), len(pipes) * blocks
+    return Step(pipeline().address, Block(job), items, parts_for(items, nanoseconds))

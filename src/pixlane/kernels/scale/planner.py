@@ -8,7 +8,7 @@ from ..rows.stage import Row
 from .arithmetic import Axis
 from .halves import Ends, Span, axes_for, halves_for
 from .info import Recipe, recipe_for
-from .pipeline import Pipe, pipeline_step, scratch_for
+from .pipeline import Pipe, scratch_for, shared_step
 from .weights import Sampling
 
 
@@ -25,9 +25,9 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     source = Row(columns, together, itemsize, src_w, src_c if together > 1 else 0)
     target = Row(x[2] - x[1], together, itemsize, dst_w, dst_c if together > 1 else 0)
     across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target))
-    pipe = Pipe(0, across.offset + down.start * src_h, src_h, src_n, src_c, across.block, down.block)
-    shape = batch, channels // together, y[2] - y[1]
-    step = pipeline_step((pipe,), (1, 0, dst_h, dst_n, dst_c), shape, across.route.block, nanoseconds)
+    offset, height = across.offset + down.start * src_h, y[2] - y[1]
+    pipe = Pipe(0, offset, src_h, across.block, down.block, 0, dst_h, height, across.route.block)
+    step = shared_step(pipe, batch, channels // together, (src_n, src_c, dst_n, dst_c), nanoseconds)
     return Plan((step,), result, scratch_for(across.route, down.vertical), name=across.name)
 
 

@@ -1,0 +1,158 @@
+"""The horizontal pass for bytes and a moderate number of taps, which lookups fetch in runs of two or four.
+
+A lane holds one run of one output element. The same lookup, moved along the row, fetches the next run.
+The last move stops at the last tap, so it may fetch some again. Those get no weight:
+
+    taps    0 1 2 3 4 5
+    run 0   0 1 2 3
+    run 1       - - 4 5
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...runtime.plan import aligned_take, remembered
+from ...simd.isa import BYTE_RUN, accumulate_runs, saturate, wrapped_to_short
+from ...simd.kinds import I8, I16, I32
+from ...simd.language import inline, native, op
+from ...simd.ops import load_constant, splat
+from ...simd.records import Block, Bytes, read
+from ...simd.target import VECTOR
+from ...simd.values import Vec, joined
+from ..rows.lookup import USUAL_TWO, WINDOW, Lookups, covering, filler, gather, lookup_stage, plan_program
+from ..rows.stage import GROUP, Stage
+from .arithmetic import Form, Pass
+from .blend import as_unsigned, join_bytes, taps_for
+from .weights import Table
+
+LANES = VECTOR // BYTE_RUN
+
+
+class _Runs(NamedTuple):
+    weights: Bytes  # [vector, run, digit, lane, tap]
+    runs: int
+    move: int  # in bytes, as is the next
+    last: int
+    high_shift: int
+    fraction_bits: int
+    bias: int
+
+
+def _digits(form: Form) -> int:
+    """How many int8 make a weight: the high and the low part for int16 sums, else its digits in base 256."""
+    return 2 if form.sums is I16 else 3
+
+
+@op
+def no_sums(form: Form) -> Any:
+    return (splat(0, I32 if BYTE_RUN == 4 else I16, GROUP * LANES),) * _digits(form)
+
+
+@op
+def moved(rows: tuple[Vec, ...], distance: Vec) -> Any:
+    return tuple(row + distance for row in rows)
+
+
+@op
+def add_products(form: Form, sums: tuple[Vec, ...], picked: Vec, how: _Runs, slot: Vec) -> Any:
+    pixels, start = as_unsigned(picked.view(form.src)), how.weights + slot * (len(sums) * VECTOR)
+    weights = [load_constant(start + digit * VECTOR, VECTOR).view(I8) for digit in range(len(sums))]
+    return tuple(accumulate_runs(old, pixels, joined([new] * GROUP)) for old, new in zip(sums, weights, strict=True))
+
+
+@op
+def join_digits(form: Form, sums: tuple[Vec, ...], how: _Runs) -> Any:
+    if form.sums is I16:
+        high, low = map(wrapped_to_short, sums)
+        return join_bytes(form, high << how.high_shift, low, how.fraction_bits) + how.bias
+    return saturate(sums[0] + (sums[1] << 8) + (sums[2] << 16) + how.bias >> how.fraction_bits, form.dst)
+
+
+@native
+def sum_runs(form: Form) -> Callable[..., None]:
+    @inline
+    def add_run(sums: Any, rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int, run: int, runs: int) -> Any:
+        how = read(_Runs, plan.extra)
+        distance = 0 if run == 0 else how.last if run == runs - 1 else run * how.move
+        return add_products(form, sums, gather(moved(rows, distance), plan, rounds, vector), how, vector * runs + run)
+
+    @inline
+    def summed(rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int, runs: int) -> Any:
+        sums = add_run(no_sums(form), rows, plan, rounds, vector, 0, runs)
+        for run in range(1, runs - 1):
+            sums = add_run(sums, rows, plan, rounds, vector, run, runs)
+        if runs > 1:
+            sums = add_run(sums, rows, plan, rounds, vector, runs - 1, runs)
+        return join_digits(form, sums, read(_Runs, plan.extra))
+
+    fill = filler(LANES, summed)
+
+    @inline
+    def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, _: int) -> None:
+        """A constant number of runs saves a third of the time."""
+        runs = read(_Runs, plan.extra).runs
+        if plan.rounds == 1 and runs == 1 and BYTE_RUN == 4:
+            fill(sources, targets, plan, 1, 1)
+        elif plan.rounds == 1 and runs == 2:
+            fill(sources, targets, plan, 1, 2)
+        elif plan.rounds == 1 and runs == 3:
+            fill(sources, targets, plan, 1, 3)
+        elif plan.rounds == USUAL_TWO:
+            fill(sources, targets, plan, USUAL_TWO, runs)
+        else:
+            fill(sources, targets, plan, plan.rounds, runs)
+
+    return lookup_stage(sweep)
+
+
+class _Places(NamedTuple):
+    """The part of a stage's tables that the weights do not change."""
+
+    output: np.ndarray  # [vector, lane, tap]: the pixel that each byte is looked up for
+    within: np.ndarray  # that byte's offset from the pixel's first tap
+    taps: np.ndarray  # [run, tap]: whose weight it has, or -1 for none
+    words: np.ndarray  # [vector, run, digit, lane]: its place in an array [output, digit, run]
+    nbytes: int
+
+
+@remembered
+def _places(outputs: int, channels: int, taps: int, digits: int) -> _Places:
+    pixel, channel = np.divmod(covering(outputs * channels, LANES), channels)
+    steps, starts = np.arange(BYTE_RUN), np.arange(0, taps, BYTE_RUN)[:, None]
+    within = channel[..., None] + np.minimum(steps, taps - 1) * channels
+    fetched = np.minimum(starts, max(taps - BYTE_RUN, 0)) + steps
+    weighed = np.where((starts <= fetched) & (fetched < taps), fetched, -1)
+    words = (pixel[:, None, None] * digits + np.arange(digits)[:, None]) * len(starts) + starts[..., None] // BYTE_RUN
+    return _Places(
+        pixel.repeat(BYTE_RUN), within.ravel(), weighed.ravel(), words.ravel(), 2 * within.nbytes + words.nbytes
+    )
+
+
+def _in_digits(words: np.ndarray, low_bits: int, form: Form) -> np.ndarray:
+    """The encoded weights as int8 [output, digit, tap], followed by zeros."""
+    outputs, padded = words.shape
+    digits = np.zeros((outputs, _digits(form), padded // 2 + 1, 2), np.int8)
+    if form.sums is I16:
+        digits[:, :, :-1] = words.view(np.int8).reshape(outputs, -1, 2, 4)[..., :2].swapaxes(1, 2)
+    else:
+        parts = words.view(np.int16).reshape(outputs, -1, 2, 2)
+        whole = (parts[:, :, 0].astype(np.int32) << low_bits) + parts[:, :, 1]
+        signed = (whole + 0x808080 ^ 0x808080).view(np.int8).reshape(outputs, -1, 2, 4)
+        digits[:, :, :-1] = signed[..., :3].transpose(0, 3, 1, 2)
+    return digits.reshape(outputs, _digits(form), -1)
+
+
+def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
+    """The horizontal pass over a dense row of `pixels`."""
+    form, outputs, taps = how.form, len(table.first), taps_for(table, how)
+    places = _places(outputs, channels, table.taps, _digits(form))
+    words = _in_digits(taps.weights, taps.low_bits, form).take(places.taps, 2).view(f"i{BYTE_RUN}")
+    last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
+    weights = aligned_take(words, places.words)
+    plan = _Runs(weights, words.shape[2], BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding)
+    offsets = np.multiply(table.first, channels, dtype=np.int64).take(places.output) + places.within
+    reads, width = max(pixels * channels, WINDOW + last), max(outputs * channels, LANES)
+    lookups = Lookups(*plan_program(offsets, (0, reads - last)), width, Block(plan))
+    return Stage(sum_runs(form).address, Block(lookups), reads, width * form.dst.size, 4 * GROUP)
