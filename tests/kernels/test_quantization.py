@@ -1,3 +1,4 @@
+import os
 from itertools import product
 
 import numpy as np
@@ -43,6 +44,20 @@ def test_near_ties_fall_as_the_definition_says(rng, dtype, like):
         src, zero_point = near_ties(rng, scale, reach=np.iinfo(dtype).max), int(noise(rng, (), dtype)) // 2
         want = reference.quantize(src, scale, zero_point, dtype, like == "torch")
         assert_same_bytes(px.quantize(src, scale, zero_point, dtype, like=like), want)
+
+
+def test_every_tie_of_8_bit_codes_for_the_hardest_scales():
+    """Only significands within 4 of a multiple of 2**15 can bring a quotient within 2**-47 of rounding otherwise.
+
+    PIXLANE_TEST_HUGE=1 tries all the others too.
+    """
+    for start in range(0, 1 << 23, 1 << 15):
+        low_bits = np.arange(1 << 15) if os.environ.get("PIXLANE_TEST_HUGE") else np.arange(-4, 5)
+        scales = np.int32(np.float32(1 / 64).view(np.int32) + start + low_bits).view(np.float32)
+        ties = np.float32((np.arange(256) + 0.5) * scales[:, None])
+        src = np.hstack([(ties.view(np.int32) + step).view(np.float32) for step in range(-2, 3)])
+        want = np.rint(src / scales[:, None]).clip(0, 255).astype(np.uint8)
+        assert_same_bytes(px.quantize(src, scales, 0, "uint8", axis=0), want)
 
 
 @pytest.mark.parametrize("source", FLOATS)

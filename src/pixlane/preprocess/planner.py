@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.fill_border.planner import border_step, shifted
 from ..kernels.rows.stage import Row, Stage
-from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
+from ..kernels.scale.ending import Normalization, ending_stage, least_pixels, translating_stage
 from ..kernels.scale.halves import Ends, axes_for, halves_for
 from ..kernels.scale.info import Recipe
 from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step
@@ -16,6 +16,7 @@ from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
 from ..runtime.checks import as_layout, as_nchw
 from ..runtime.plan import Plan, Spec, aligned, output, remembered
 from ..runtime.pool import Step
+from ..simd.isa import HAS_BYTE_TABLES
 from ..simd.records import Block
 from .fits import Fit, Size
 from .geometry import Geometry
@@ -51,8 +52,12 @@ def _ending(
     target = Row(pixels, len(how.order), size, stride, channel_stride)
     if stride == size and pixels >= least_pixels(how.dtype) and target.channels > 1:
         return (ending_stage(how, pixels, channels, channel_stride),), Row.dense(pixels, 1, size)
-    if how.order == tuple(range(channels)) and how.dtype == np.uint8 and np.all(how.table().T == np.arange(256)):
-        return (), target
+    if how.order == tuple(range(channels)) and size == 1:
+        tables = how.table().T
+        if how.dtype == np.uint8 and np.all(tables == np.arange(256)):
+            return (), target
+        if HAS_BYTE_TABLES and np.all(tables == tables[0]):
+            return (translating_stage(tables[0], target.size),), target
     return (ending_stage(how, pixels, channels, None),), target
 
 

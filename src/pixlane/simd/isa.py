@@ -13,7 +13,7 @@ from .kinds import F16, F32, I8, I16, I32, I64, U8, U16, U32, Kind
 from .language import op
 from .ops import BLOCK, absolute, at, clamp, load_constant, minimum, select, zipped
 from .target import TARGET, VECTOR
-from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, ir_type, joined, matched, suffix
+from .values import Ptr, Vec, as_value, builder, call_ir, counted, filled, generic, ir_type, joined, matched, suffix
 
 # The intrinsic for 16, 32 and 64 bytes.
 _X86 = {
@@ -32,6 +32,8 @@ _PACKS = {I16: "packssdw", U16: "packusdw", I8: "packsswb", U8: "packuswb"}
 HAS_DOUBLE_WINDOWS = TARGET.isa in ("avx2", "avx512vbmi")
 JOINS_WINDOWS = TARGET.isa == "avx512vbmi"  # one pattern chooses from both halves of a double window
 BYTE_RUN = TARGET.byte_run
+HAS_BYTE_TABLES = TARGET.isa in ("avx512vbmi", "neon")
+HAS_PARTIAL_STORES = TARGET.has("avx512bw") and VECTOR == 64
 MARKS_OVERFLOW = TARGET.is_x86
 HAS_NAN_MINIMUM = TARGET.is_neon  # one instruction gives a minimum or maximum that propagates NaN
 
@@ -104,10 +106,9 @@ def wrapped_to_short(sums: Vec) -> Vec:
     """The sums of `accumulate_runs` as int16."""
     if BYTE_RUN == 2:
         return sums
-    evens = ir.Constant(ir_type(I16, 32), list(range(0, 64, 2)))  # from a plain cast, LLVM makes three instructions
-    registers, name = sums.view(I16).pieces(VECTOR), "llvm.x86.avx512.vpermi2var.hi.512"
-    pairs = zip(registers[0::2], registers[1::2], strict=True)
-    return joined([a.like(call_ir(name, a.ir.type, a.ir, _sealed(a.like(evens)).ir, b.ir)) for a, b in pairs])
+    # From a plain cast, or from indices that it can see, LLVM makes three instructions.
+    evens = _sealed(counted(I16, 32, 2))
+    return joined([_from_two(pair, evens) for pair in sums.view(I16).pieces(2 * VECTOR)])
 
 
 @op
@@ -298,6 +299,12 @@ def _shuffled(table: Vec, indices: Vec) -> Any:
     return select(indices < 128, picked, 0)
 
 
+def _from_two(table: Vec, indices: Vec) -> Vec:
+    """table[indices % lanes], where the table fills two AVX-512 registers."""
+    (low, high), name = table.pieces(VECTOR), f"llvm.x86.avx512.vpermi2var.{'qi' if table.kind.size == 1 else 'hi'}.512"
+    return low.like(call_ir(name, low.ir.type, low.ir, indices.ir, high.ir))
+
+
 @op
 def look_up_double(row: Any, starts: Ptr, patterns: Ptr) -> Any:
     """Two rounds of `look_up` whose windows lie side by side, if HAS_DOUBLE_WINDOWS. Part k reads at row + starts[2k].
@@ -308,13 +315,35 @@ def look_up_double(row: Any, starts: Ptr, patterns: Ptr) -> Any:
     b = b0 b1    result = a0|a1  b0|b1
     """
     if JOINS_WINDOWS:
-        low, high = at(row + load_constant(starts, 0), U8).load(2 * VECTOR).pieces(VECTOR)
         indices = load_constant(patterns, VECTOR)
-        chosen = call_ir("llvm.x86.avx512.vpermi2var.qi.512", low.ir.type, low.ir, indices.ir, high.ir)
-        return select(indices < 128, low.like(chosen), 0)
+        return select(indices < 128, _from_two(at(row + load_constant(starts, 0), U8).load(2 * VECTOR), indices), 0)
     tables = [at(row + load_constant(starts + 2 * k, 0), U8).load(VECTOR) for k in (0, 1)]
     a, b = (_x86("pshufb", U8, tables[k], load_constant(patterns + k * VECTOR, VECTOR)).view(I32) for k in (0, 1))
     return (_low_and_high(a, b) | joined([a[4:], b[:4]])).view(U8)
+
+
+@op
+def translated(values: Vec, table: Vec) -> Vec:
+    """table[values], for bytes and a table of 256, if HAS_BYTE_TABLES."""
+    results = []
+    for indices in values.view(U8).pieces(VECTOR):
+        if TARGET.is_neon:  # an index beyond a quarter of the table keeps the byte that is there
+            found = indices
+            for number, quarter in enumerate(table.pieces(64)):
+                operands = found.ir, *(part.ir for part in quarter.pieces(VECTOR)), (indices - 64 * number).ir
+                found = found.like(call_ir("llvm.aarch64.neon.tbx4.v16i8", found.ir.type, *operands))
+        else:
+            found = select(indices < 128, *(_from_two(half, indices) for half in table.pieces(128)))
+        results.append(found.view(table.kind))
+    return joined(results)
+
+
+@op
+def store_first(pointer: Ptr, value: Vec, count: Vec) -> None:
+    """Store just the first `count` of a vector's bytes. It is one instruction if HAS_PARTIAL_STORES."""
+    mask = counted(U8, value.lanes) < count
+    name = f"llvm.masked.store.{suffix(U8, value.lanes)}.p0"
+    call_ir(name, ir.VoidType(), value.ir, pointer.typed(value.lanes), ir_type(I32)(1), mask.ir)
 
 
 @op

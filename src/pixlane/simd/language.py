@@ -9,10 +9,12 @@ Entry points take and return int64 only, so any of them can be called through it
 
 from collections.abc import Callable
 from functools import cache, update_wrapper, wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from . import loader
 from .kinds import Static, once
+
+Result = TypeVar("Result")
 
 
 class Op(Static):
@@ -32,7 +34,7 @@ def op(function: Callable[..., Any]) -> Callable[..., Any]:
     return Op(function)
 
 
-def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+def inline(function: Callable[..., Result]) -> Callable[..., Result]:
     return Inline(function)
 
 

@@ -100,6 +100,11 @@ def lowest_lane(value: Vec) -> Vec:
 
 
 @op
+def any_lane(mask: Vec) -> Vec:
+    return Vec(call_ir(f"llvm.vector.reduce.or.v{mask.lanes}i1", ir_type(BOOL), mask.ir), BOOL, 0)
+
+
+@op
 def cast(value: Vec, kind: Kind) -> Vec:
     """As in C: integers wrap and floats truncate."""
     return value.to(kind)

@@ -193,6 +193,11 @@ def filled(value: Vec | float, kind: Kind, lanes: int) -> Vec:
     return Vec(single, kind, 1)[[0] * lanes]
 
 
+def counted(kind: Kind, lanes: int, step: int = 1) -> Vec:
+    """0, step, 2 * step and so on."""
+    return Vec(ir_type(kind, lanes)(list(range(0, lanes * step, step))), kind, lanes)
+
+
 def as_value(value: Any) -> Vec:
     if isinstance(value, Vec):
         return value

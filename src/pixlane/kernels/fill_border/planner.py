@@ -14,20 +14,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.checks import MAX_SIDE, as_array, as_integer, as_layout, as_pair, as_stored, one_of, shown
-from ...runtime.plan import Plan, Spec, output, parts_for
+from ...runtime.plan import Plan, Spec, dense, output, parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import I64
 from ...simd.language import native
 from ...simd.ops import at
 from ...simd.records import Address, Block, Int64s, read
 from ...simd.system import call
-from ..rows.pick import copy_runs, copy_stage, pick_stage
+from ...simd.target import VECTOR
+from ..rows.lookup import WINDOW
+from ..rows.pick import copy_runs, copy_stage, looked_up, pick_stage
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
 
 MODES = ("constant", "replicate", "reflect", "symmetric", "wrap")
 BLOCK_BYTES = 16 << 10  # the sides of a block of rows are written while its inside is in L1
 PATTERN_BYTES = 4 << 10
+SMALL_PLANE_BYTES, MANY_PLANES = 8 << 10, 16
 
 Widths = tuple[tuple[int, int], tuple[int, int]]
 
@@ -162,6 +165,26 @@ def border_step(
     )
 
 
+def _small_planes_step(src: Any, dst: Any, row: int, widths: Widths, mode: str, value: np.ndarray) -> Step | None:
+    """Many small, dense planes go as the rows of one image, since their rectangles would be mostly overhead."""
+    count, size = math.prod(dst.shape[:row]), math.prod(dst.shape[row:]) * dst.dtype.itemsize
+    if src is None or count < MANY_PLANES or size > SMALL_PLANE_BYTES or any(value.tobytes()):
+        return None
+    (height, width), channels = src.shape[row : row + 2], math.prod(src.shape[row + 2 :])
+    plane = Row.dense(height * width, channels, src.dtype.itemsize)
+    if plane.size < max(WINDOW, VECTOR) or any(
+        each.strides != dense(each.shape, each.dtype).strides for each in (src, dst)
+    ):
+        return None
+    y, x = (source_indices(-pair[0], n + pair[1], n, mode) for pair, n in zip(widths, (height, width), strict=True))
+    is_zero = np.pad(np.zeros((height, width), bool), widths, constant_values=mode == "constant")
+    function, args, *_ = looked_up(plane, (y[:, None] * width + x).ravel(), is_zero.ravel())
+    rectangle, block = Block(_Rectangle(function, args, False, 0, count, 0)), MANY_PLANES
+    job = _Job(0, 0, count, block, rectangle, 1, np.arange(count), 0, 0, plane.size, 1, size)
+    items = -(-count // block)
+    return Step(border_filler().address, Block(job), items, parts_for(items, 0.03 * count * size))
+
+
 def shifted(step: Step, offset: int) -> Step:
     """A step for a constant border, moved to the image that lies `offset` bytes further on."""
     return step._replace(args=Block(step.args.records[0]._replace(dst_offset=offset)))
@@ -203,7 +226,10 @@ def _plan(src: Any, dst: Any, layout: str, widths: Widths, mode: Any, value: Any
     channel = layout.index("C") if "C" in layout else None
     value = np.frombuffer(value.data, value.dtype).reshape(value.shape) if isinstance(value, _Bytes) else value
     value = as_border_value(value, dst.dtype, one_of("mode", mode, MODES), 1 if channel is None else dst.shape[channel])
-    steps = [border_step(src, dst, layout.index("H"), channel, widths, mode, value)] if math.prod(dst.shape) else []
+    row, steps = layout.index("H"), []
+    if math.prod(dst.shape):
+        whole = _small_planes_step(src, dst, row, widths, mode, value)
+        steps.append(whole or border_step(src, dst, row, channel, widths, mode, value))
     return Plan(steps, Spec(dst.shape, dst.strides, dst.dtype))
 
 

@@ -19,13 +19,14 @@ from ...simd.isa import HAS_NAN_MINIMUM, convert
 from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, folded, load, maximum, minimum, select, splat, store
+from ...simd.ops import at, folded, load, maximum, minimum, prefetch, select, splat, store
 from ...simd.records import Address, read
 from ...simd.system import atomic_exchange
 from ...simd.target import VECTOR
 from ...simd.values import Ptr, Vec, generic
 from ..rows.walk import copy_elements, gatherer, locate
 
+AHEAD = 8192  # bytes to prefetch
 LINE = 1024  # elements
 SCRATCH = 3 * 8 * (LINE + 128)
 
@@ -143,16 +144,18 @@ def scanner(scan: Scan) -> Callable[..., None]:
     kind = scan.kind
     size = scan.src.size
     dst_size = scan.dst.size
-    gather = gatherer(src_kind)
+    gather, step_bytes = gatherer(src_kind), lanes * size
 
     @inline
     def lay_rows(width: int, src: int, span: int, pitch: int, last: int, lows: Any, highs: Any, is_fresh: bool) -> None:
         """Rows start every `pitch` bytes below `span`, but none after `last`."""
-        half = (span // pitch + 1 >> 1) * pitch  # two streams keep more loads from memory under way than one
         for x in overlapping(width, lanes):
             extremes, column = no_extremes(scan), src + x * size
-            for row in range(0, half, pitch):
-                extremes = with_rows(scan, extremes, column + min(row, last), column + min(row + half, last))
+            for row in range(0, span, 2 * pitch):
+                one, two = column + min(row, last), column + min(row + pitch, last)
+                extremes = with_rows(scan, extremes, one, two)
+                prefetch(one + AHEAD, step_bytes)
+                prefetch(two + AHEAD, step_bytes)
             lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
 
     @inline

@@ -9,21 +9,22 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...simd.isa import MARKS_OVERFLOW, convert, multiply_add, round_to_int, saturate
-from ...simd.kinds import F32, I16, I32, I64, Kind, Static
+from ...simd.isa import HAS_BYTE_TABLES, MARKS_OVERFLOW, convert, multiply_add, round_to_int, saturate, translated
+from ...simd.kinds import F32, I16, I32, I64, U8, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import address_of, at, clamp, load, lowest_lane, minimum, prefetch, select, splat, store
+from ...simd.ops import address_of, any_lane, at, clamp, load, minimum, prefetch, select, splat, store
 from ...simd.records import Address, read
+from ...simd.system import stack
 from ...simd.target import TARGET, VECTOR
-from ...simd.values import Vec, generic, joined
+from ...simd.values import Vec, counted, generic, joined
 from ..rows.walk import copy_elements, gatherer, locate
 
 LANES = max(32, VECTOR)
 CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, which share L1, and in others
-AHEAD = 2048  # bytes to prefetch
+LOAD_AHEAD, STORE_AHEAD = 8192, 2048  # bytes to prefetch
 SCRATCH = 3 * 8 * (CHUNK + LANES)
-# Beyond these, the reciprocal or its correction could leave float32's normal range.
+# Beyond these, the reciprocal's parts could leave float32's normal range.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-60, 2.0**60
 
 
@@ -85,20 +86,27 @@ def has_quick_way(how: Conversion) -> bool:
 def quickly(how: Conversion, job: Job, src: Any, x: Any, scale: Any, zero_point: Any, lowest: Vec) -> Any:
     """The same as `carefully`, unless a rounded quotient brings `lowest` down to int16's limit.
 
-    With a correctly rounded reciprocal, one fused correction gives the correctly rounded quotient.
+    A product with the reciprocal in two parts is within 2**-47 of the quotient. Next to a tie of 8-bit codes,
+    it rounds as the quotient does for every significand of the scale, all of which a test can try.
     """
     if not has_quick_way(how):
         return carefully(how, job, src, x, scale, zero_point), lowest
     values, reciprocal, seen = _source(how, job, src, x), 1 / scale, []
-    quotient = values * reciprocal
-    if not how.by_reciprocal:
-        quotient = multiply_add(multiply_add(quotient, -scale, values), reciprocal, quotient)
+    rest = multiply_add(-reciprocal, scale, 1) / scale
+    quotient = values * reciprocal if how.by_reciprocal else multiply_add(values, reciprocal, values * rest)
 
     def add_zero_point(shorts: Vec) -> Vec:
         seen.append(shorts)
         return generic("sadd.sat", shorts, zero_point)
 
     return saturate(round_to_int(quotient), how.dst, add_zero_point), minimum(joined(seen), lowest)
+
+
+@op
+def table_of(how: Conversion, job: Job, scale: Any, zero_point: Any) -> Any:
+    """What each byte becomes."""
+    (every := stack(U8, 256)).store(counted(U8, 256))
+    return joined([carefully(how, job, every, x, scale, zero_point) for x in range(0, 256, LANES)])
 
 
 @inline
@@ -118,18 +126,26 @@ def converter(how: Conversion) -> Callable[..., None]:
     src_bytes, dst_bytes, gather = LANES * src_size, LANES * dst_size, gatherer(how.src)
 
     @inline
-    def one_channel(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
+    def by_arithmetic(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
         lowest, is_tame = splat(0, I16, LANES), _LEAST_SCALE < scale < _MOST_SCALE
         if is_tame:
             for x in overlapping(count, LANES):
                 values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
                 store(dst + x, values)
-                prefetch(src + x * src_size + AHEAD, src_bytes)
+                prefetch(src + x * src_size + LOAD_AHEAD, src_bytes)
                 if dst_size > src_size:
-                    prefetch(address_of(dst + x) + AHEAD, dst_bytes)
-        if not is_tame or lowest_lane(lowest) == -32768:
+                    prefetch(address_of(dst + x) + STORE_AHEAD, dst_bytes)
+        if not is_tame or any_lane(lowest == -32768):
             for x in overlapping(count, LANES):
                 store(dst + x, carefully(how, job, src, x, scale, zero_point))
+
+    @inline
+    def by_table(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
+        table = table_of(how, job, scale, zero_point)
+        for x in overlapping(count, LANES):
+            store(dst + x, translated(load(at(src + x, U8), LANES), table))
+
+    one_channel = by_table if HAS_BYTE_TABLES and src_size == dst_size == 1 else by_arithmetic
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
         job, known = read(Job, args), -1

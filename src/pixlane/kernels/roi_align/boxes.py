@@ -106,48 +106,81 @@ def box_checker() -> Callable[..., int]:
 
 
 @inline
-def add_entry(taps: Taps, mode: int, group: int, index: int, weight: float) -> int:
-    """Add to the open group, which ends at groups[group + 1]. Returns the group that is open afterwards."""
-    end = taps.groups[group + 1]
-    if mode != ONNX_MAXIMUM:
-        for entry in range(max(end - 2, taps.groups[group]), end):  # samples ascend, so only these can match
-            if taps.inputs[entry] == index:
-                taps.weights[entry] += weight
-                return group
-        if weight == 0:  # 0 * NaN is NaN
-            return group
-    taps.inputs[end], taps.weights[end], taps.groups[group + 1] = index, weight, end + 1
-    return next_group(taps, group) if mode == ONNX_MAXIMUM else group
+def add_entry(taps: Taps, end: int, index: int, weight: float, is_due: bool) -> int:
+    """Returns where the entries then end. None has weight 0, since 0 * NaN is NaN. Branches would be mispredicted."""
+    taps.inputs[end], taps.weights[end] = index, weight
+    return end + (int(is_due & (weight != 0)) & 1)
 
 
 @inline
-def next_group(taps: Taps, group: int) -> int:
-    taps.groups[group + 2] = taps.groups[group + 1]
+def close_group(taps: Taps, group: int, end: int) -> int:
+    taps.groups[group + 1] = end
     return group + 1
 
 
 @inline
-def add_bin(pooling: Pooling, taps: Taps, group: int, size: int, start: float, length: float, samples: int) -> int:
-    """Add the groups of the bin that covers `length` from `start`. Only samples near the map cost time."""
-    mode, exact, opened = pooling.mode, pooling.in_float32 == 2, group
-    share, first, last = 1 / float(max(samples, 1)) if mode == AVERAGE else 1.0, 0, samples
-    if samples > 8 and length > 0:
-        first = int(clamp((-1 - start) / length * samples - 2, 0, samples))
-        last = int(clamp((size - start) / length * samples + 2, 0, samples))
-    missed = first + samples - last
-    for turn in range(first, last):
-        sample = turn if length >= 0 else samples - 1 - turn
-        place = narrowed(start + narrowed(narrowed((sample + 0.5) * length, exact) / samples, exact), exact)
+def near_samples(size: int, start: float, length: float, samples: int) -> tuple[int, int]:
+    """The first and the end of those of a bin's samples that may lie on the map. Only they cost time."""
+    if samples <= 8 or length <= 0:
+        return 0, samples
+    first, end = (-1 - start) / length * samples - 2, (size - start) / length * samples + 2
+    return int(clamp(first, 0, samples)), int(clamp(end, 0, samples))
+
+
+@inline
+def place_of(pooling: Pooling, start: float, length: float, samples: int, turn: int) -> Any:
+    """Where a bin's sample lies. They are counted in ascending order."""
+    offset = (turn if length >= 0 else samples - 1 - turn) + 0.5
+    if pooling.in_float32 == 2:
+        return narrowed(start + narrowed(narrowed(offset * length, True) / samples, True), True)
+    return start + offset * length / samples
+
+
+@inline
+def add_average(pooling: Pooling, taps: Taps, group: int, size: int, start: float, length: float, samples: int) -> int:
+    """Add the group of the bin that covers `length` from `start`. Returns the number of groups."""
+    first, last = near_samples(size, start, length, samples)
+    share, missed, end = 1 / float(max(samples, 1)), first + samples - last, taps.groups[group]
+    index, here, beyond = 0, 0.0, 0.0  # the two inputs that later samples can still add weight to
+    for turn in range(first, last + int(pooling.slides != 0 and missed > 0)):
+        # Under Compute Library's rule, all the samples that were skipped read the last input.
+        place, weight = (
+            (place_of(pooling, start, length, samples, turn), share) if turn < last else (float(size), share * missed)
+        )
         if pooling.slides or -1 <= place <= size:
             place = clamp(place, 0, size - 1)
-            group = add_entry(taps, mode, group, int(place), (1 - (place - int(place))) * share)
-            group = add_entry(taps, mode, group, min(int(place) + 1, size - 1), (place - int(place)) * share)
-            group = next_group(taps, group) if mode == MAXIMUM else group
+            moved, fraction = int(place) - index, place - int(place)
+            end = add_entry(taps, add_entry(taps, end, index, here, moved > 0), index + 1, beyond, moved > 1)
+            here = select(moved == 0, here, select(moved == 1, beyond, 0)) + (1 - fraction) * weight
+            index, beyond = int(place), select(moved == 0, beyond, 0) + fraction * weight
+    return close_group(taps, group, add_entry(taps, add_entry(taps, end, index, here, True), index + 1, beyond, True))
+
+
+@inline
+def add_sample(taps: Taps, mode: int, group: int, size: int, place: float) -> int:
+    end, index, fraction = taps.groups[group], int(place), place - int(place)
+    if mode == MAXIMUM:
+        end = add_entry(taps, add_entry(taps, end, index, 1 - fraction, True), index + 1, fraction, True)
+        return close_group(taps, group, end)
+    add_entry(taps, end, index, 1 - fraction, True)  # ONNX's maximum counts taps without weight too
+    add_entry(taps, end + 1, min(index + 1, size - 1), fraction, True)
+    return close_group(taps, close_group(taps, group, end + 1), end + 2)
+
+
+@inline
+def add_maximum(pooling: Pooling, taps: Taps, group: int, size: int, start: float, length: float, samples: int) -> int:
+    """As `add_average`, for the bin's groups."""
+    first, last = near_samples(size, start, length, samples)
+    missed, opened = first + samples - last, group
+    for turn in range(first, last):
+        place = place_of(pooling, start, length, samples, turn)
+        if pooling.slides or -1 <= place <= size:
+            group = add_sample(taps, pooling.mode, group, size, clamp(place, 0, size - 1))
         else:
             missed += 1
     if pooling.slides and missed > 0:  # these all read the last input
-        group = add_entry(taps, mode, group, size - 1, share * missed if mode == AVERAGE else 1.0)
-    return next_group(taps, group) if missed > 0 or group == opened else group
+        return add_sample(taps, pooling.mode, group, size, size - 1.0)
+    return close_group(taps, group, taps.groups[group]) if missed > 0 or group == opened else group
 
 
 @inline
@@ -160,7 +193,7 @@ def fill_axis(pooling: Pooling, taps: Taps, bins: int, size: int, low: float, hi
     length_32 = narrowed(max(narrowed(end_32 - start_32, single), least) / bins, single)
     origin, length = (start_32, length_32) if exact else (low * scale - shift, max((high - low) * scale, least) / bins)
     samples = pooling.ratio if pooling.ratio else max(ceil(length_32), 0)
-    group = taps.groups[0] = taps.groups[1] = 0
+    group = taps.groups[0] = 0
     for index in range(bins):
         start = narrowed(origin + narrowed(index * length, exact), exact)
         count = samples
@@ -169,7 +202,10 @@ def fill_axis(pooling: Pooling, taps: Taps, bins: int, size: int, low: float, hi
             start = clamp(start, 0, size)
             end = clamp(narrowed(origin + narrowed((index + 1) * length, exact), exact), 0, size)
             count = samples if start < end else 0
-        group = add_bin(pooling, taps, group, size, start, length, count)
+        if pooling.mode == AVERAGE:
+            group = add_average(pooling, taps, group, size, start, length, count)
+        else:
+            group = add_maximum(pooling, taps, group, size, start, length, count)
     taps.bins[bins] = group
 
 

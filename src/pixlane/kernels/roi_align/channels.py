@@ -1,6 +1,6 @@
 """RoIAlign with channels as the lanes: on maps that have them together, or on a transposed copy of some.
 
-For each row of bins, the columns that have weight are summed down the map, and then the bins across those.
+Each of a bin's columns is summed down the map, and those sums across it, all in registers.
 """
 
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...runtime.plan import aligned
 from ...simd.isa import multiply_add
-from ...simd.kinds import I32, I64, unsigned
+from ...simd.kinds import I64, unsigned
 from ...simd.language import inline, native
 from ...simd.loops import overlapping
 from ...simd.ops import at, load, prefetch, splat, store
@@ -17,7 +17,7 @@ from ...simd.system import call
 from ..rows.transpose import SPAN, from_tile
 from ..rows.walk import copy_elements
 from .boxes import Level, Pooling, Taps, table_bytes, taps_at
-from .pooling import Form, Job, find_runs, groups_of, larger, map_of, real, stored
+from .pooling import Form, Job, groups_of, larger, map_of, real, stored
 
 STORE_AHEAD = 4096  # bytes
 
@@ -25,30 +25,21 @@ STORE_AHEAD = 4096  # bytes
 class Channels(NamedTuple):
     """Offsets are into the scratch."""
 
-    columns: int  # their number, and then each of them
-    lines: int
-    best: int  # a row of bins, for maxima that take several turns
     staged: int  # a box's result, if its channels do not lie together; else 0
     planes: int  # their addresses in the result
     from_tile: int  # transposes the staged result, if its planes are dense and large enough; else 0
-    first: int  # the result's channel for the maps' first
+    first: int = 0  # the result's channel for the maps' first
 
 
-def plan_channels(form: Form, pooling: Pooling, job: Job, width: int) -> tuple[Channels, int]:
+def plan_channels(form: Form, pooling: Pooling, job: Job) -> tuple[Channels, int]:
     """The layout of the scratch, and its size."""
-    size, pixel, bins = form.kind.size, job.channels * form.sums.size, pooling.rows * pooling.columns
-    columns = min(width, pooling.capacity)
-    lines = aligned(table_bytes(pooling) + 4 * (columns + 1))
-    best = lines + aligned(max(columns * pixel, 4 * width))
-    planes = best + aligned(pooling.columns * pixel * form.takes_maximum)
+    size, bins, planes = form.kind.size, pooling.rows * pooling.columns, aligned(table_bytes(pooling))
     if job.channel_stride == size:
-        return Channels(table_bytes(pooling), lines, best, 0, 0, 0, 0), planes
+        return Channels(0, 0, 0), planes
     staged = planes + aligned(8 * job.channels)
     is_dense = (job.stride, job.pitch) == (size, pooling.columns * size) and bins * size >= SPAN
     transposer = from_tile(unsigned(size)).address if is_dense and job.channels * size % 16 == 0 else 0
-    return Channels(
-        table_bytes(pooling), lines, best, staged, planes, transposer, 0
-    ), staged + bins * job.channels * size
+    return Channels(staged, planes, transposer), staged + bins * job.channels * size
 
 
 @native
@@ -56,35 +47,26 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
     kind, size, sums, step_bytes = form.kind, form.kind.size, form.sums, lanes * form.kind.size
 
     @inline
-    def sum_down(job: Job, level: Level, src: int, down: Taps, group: int, columns: Any, lines: Any) -> None:
-        for column in range(columns[0]):
-            for channel in overlapping(job.channels, lanes):
-                total = splat(0, sums, lanes)
-                top = src + columns[column + 1] * level.stride + channel * size
-                for y in range(down.groups[group], down.groups[group + 1]):
-                    values = load(at(top + down.inputs[y] * level.pitch, kind), lanes)
-                    total = multiply_add(real(form, job, values), down.weights[y], total)
-                store(lines + column * job.channels + channel, total)
+    def weighted_sum(job: Job, level: Level, src: int, down: Taps, across: Taps, row: int, column: int) -> Any:
+        """Of a group of rows and a group of columns."""
+        total = splat(0, sums, lanes)
+        for x in range(across.groups[column], across.groups[column + 1]):
+            line, top = splat(0, sums, lanes), src + across.inputs[x] * level.stride
+            for y in range(down.groups[row], down.groups[row + 1]):
+                values = load(at(top + down.inputs[y] * level.pitch, kind), lanes)
+                line = multiply_add(real(form, job, values), down.weights[y], line)
+            total = multiply_add(line, across.weights[x], total)
+        return total
 
     @inline
-    def sum_across(
-        job: Job, across: Taps, column: int, lines: Any, best: Any, turn: int, is_last: bool, dst: Any, soon: int
-    ) -> None:
-        """`soon` is the address of as much of the result, which will be written before long."""
-        first, end = groups_of(form, across, column)
-        for group in range(first, end):
-            for channel in overlapping(job.channels, lanes):
-                total = splat(0, sums, lanes)
-                for x in range(across.groups[group], across.groups[group + 1]):
-                    total = multiply_add(
-                        load(lines + across.inputs[x] * job.channels + channel, lanes), across.weights[x], total
-                    )
-                total = larger(form, load(best + channel, lanes), total, turn == 0 and group == first)
-                if is_last and group == end - 1:
-                    store(dst + channel, stored(form, job, total))
-                    prefetch(soon + channel * size, step_bytes)
-                else:
-                    store(best + channel, total)
+    def pool_bin(job: Job, level: Level, src: int, down: Taps, across: Taps, row: int, column: int) -> Any:
+        top, bottom = groups_of(form, down, row)
+        left, right = groups_of(form, across, column)
+        best = splat(0, sums, lanes)
+        for y in range(top, bottom):
+            for x in range(left, right):
+                best = larger(form, best, weighted_sum(job, level, src, down, across, y, x), y == top and x == left)
+        return stored(form, job, best)
 
     @inline
     def unstage(job: Job, pooling: Pooling, plan: Channels, scratch: int, dst: int) -> None:
@@ -105,29 +87,20 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
         plan = read(Channels, job.scratch)
         arrays = at(operands, I64)
         down, across = taps_at(pooling, scratch, 0, sums), taps_at(pooling, scratch, 1, sums)
-        columns = at(scratch + plan.columns, I32)
-        lines = at(scratch + plan.lines, sums)
-        best = at(scratch + plan.best, sums)
         stride = job.channels * size if plan.staged else job.stride
         pitch = pooling.columns * stride if plan.staged else job.pitch
         for box in range(begin, end):
             call(job.read_box, job.pooling, arrays[0], box, scratch)
             level, src = map_of(pooling, operands, scratch, workspace)
-            find_runs(across, pooling.columns, level.width, 0, columns, at(lines, I32))
             dst = arrays[pooling.level_count + 1] + box * job.box_stride + plan.first * job.channel_stride
+            target, soon = (scratch + plan.staged, dst) if plan.staged else (dst, dst + STORE_AHEAD)
             for row in range(pooling.rows):
-                top, bottom = groups_of(form, down, row)
-                for group in range(top, bottom):
-                    sum_down(job, level, src, down, group, columns, lines)
-                    for column in range(pooling.columns):
-                        place = row * pitch + column * stride
-                        target, soon = (scratch + plan.staged, dst) if plan.staged else (dst, dst + STORE_AHEAD)
-                        turn = group - top
-                        is_last = group == bottom - 1
-                        bests = best + column * job.channels
-                        sum_across(
-                            job, across, column, lines, bests, turn, is_last, at(target + place, kind), soon + place
-                        )
+                for column in range(pooling.columns):
+                    for channel in overlapping(job.channels, lanes):
+                        place = row * pitch + column * stride + channel * size
+                        values = pool_bin(job, level, src + channel * size, down, across, row, column)
+                        store(at(target + place, kind), values)
+                        prefetch(soon + place, step_bytes)
             if plan.staged:
                 unstage(job, pooling, plan, scratch, dst)
 
@@ -158,6 +131,8 @@ def slab_copier() -> Callable[..., None]:
             )
             for channel in range(slab.channels):
                 planes[channel] = row + (slab.first + channel) * level.channel_stride
+                for x in range(0, level.width * level.stride, 64):  # the hardware cannot follow this many planes
+                    prefetch(planes[channel] + level.pitch + x)
             call(slab.to_tile, planes, slab.channels, 0, level.width, workspace + copy.in_workspace + item * copy.pitch)
 
     return task

@@ -169,10 +169,10 @@ class _Work(NamedTuple):
         return Step(function.address, job, count, parts_for(count, nanoseconds), first=self.boxes.start)
 
 
-def _by_channels(work: _Work, first: int = 0) -> tuple[list[Step], int, int]:
-    """The steps, their scratch and their workspace."""
-    lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // work.form.sums.size, 64)
-    layout, scratch = plan_channels(work.form, work.pooling, work.job, work.width)
+def _by_channels(work: _Work, first: int = 0, most: int = 128) -> tuple[list[Step], int, int]:
+    """The steps, their scratch and their workspace. A vector has at most `most` lanes."""
+    lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // work.form.sums.size, most)
+    layout, scratch = plan_channels(work.form, work.pooling, work.job)
     return [work.step(pool_channels(work.form, lanes), layout._replace(first=first))], scratch, 0
 
 
@@ -207,7 +207,7 @@ def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
             slab = Slab(Block(level), Block(copy), operand, first, count, to_tile(unsigned(size)).address)
             rows = images * level.height
             steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
-        pooled, scratch, _ = _by_channels(on_copy, first)
+        pooled, scratch, _ = _by_channels(on_copy, first, 64)
         steps += pooled
     return steps, max(scratch, 8 * count), workspace
 

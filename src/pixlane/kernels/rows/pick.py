@@ -6,18 +6,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import remembered
+from ...simd.isa import HAS_PARTIAL_STORES, store_first
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
-from .lookup import LONGEST_ROW, WINDOW, Lookups, as_they_are, covering, gather, lookup_stage, plan_program, sweeper
+from .lookup import (
+    LONGEST_ROW,
+    WINDOW,
+    ZERO,
+    Lookups,
+    as_they_are,
+    covering,
+    gather,
+    lookup_stage,
+    plan_program,
+    sweeper,
+)
 from .stage import ANY_ROWS, Row, Stage
+
+
+@op
+def scatter_first(rows: tuple[Any, ...], vectors: Any, count: Any) -> None:
+    for row, vector in zip(rows, vectors.pieces(VECTOR), strict=True):
+        store_first(at(row, U8), vector, count)
 
 
 @native
 def pick_bytes() -> Callable[..., None]:
-    return lookup_stage(sweeper(VECTOR, gather, as_they_are))
+    whole_vectors = sweeper(VECTOR, gather, as_they_are)
+
+    @inline
+    def any_width(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, _: int) -> None:
+        if plan.width < VECTOR:
+            scatter_first(targets, gather(sources, plan, plan.rounds, 0), plan.width)
+        else:
+            whole_vectors(sources, targets, plan, 0)
+
+    return lookup_stage(any_width if HAS_PARTIAL_STORES else whole_vectors)
 
 
 @op
@@ -117,6 +144,11 @@ def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
     return Stage(copy_pixels().address, Block(copies), 0, size, ANY_ROWS)
 
 
+def _can_write(target: Row) -> bool:
+    """A partial vector pays from a few pixels on."""
+    return (target.size >= VECTOR or (HAS_PARTIAL_STORES and target.pixels > 2)) and target.size <= LONGEST_ROW
+
+
 def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
     """Make a dense row of the source's `columns`, by default all. It reads only within the source's extent."""
     target = Row.dense(source.pixels if columns is None else len(columns), source.channels, source.itemsize)
@@ -126,13 +158,20 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < WINDOW
         or abs(source.pixel_stride) > 4 * WINDOW  # a window would find a single element
-        or not VECTOR <= target.size <= LONGEST_ROW
+        or not _can_write(target)
     ):
         return copy_stage(source, columns, target)
-    pixel, within = _places(target.pixels, *source[1:3], source.channel_stride)
-    starts = (np.arange(source.pixels) if columns is None else columns.astype(np.int64)) * source.pixel_stride
-    program = plan_program(starts.take(pixel) + within, (low, high))
-    return Stage(pick_bytes().address, Block(Lookups(*program, target.size)), 0, target.size, ANY_ROWS)
+    return looked_up(source, np.arange(source.pixels) if columns is None else columns)
+
+
+def looked_up(source: Row, columns: np.ndarray, is_zero: np.ndarray | None = None) -> Stage:
+    """`pick_stage` by lookups, for a source that holds a window and a target that fills a vector."""
+    size = len(columns) * source.channels * source.itemsize
+    pixel, within = _places(len(columns), *source[1:3], source.channel_stride)
+    offsets = np.multiply(columns, source.pixel_stride, dtype=np.int64).take(pixel) + within
+    if is_zero is not None:
+        offsets[is_zero.take(pixel)] = ZERO
+    return Stage(pick_bytes().address, Block(Lookups(*plan_program(offsets, source.extent), size)), 0, size, ANY_ROWS)
 
 
 @remembered

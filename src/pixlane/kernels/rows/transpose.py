@@ -29,6 +29,11 @@ def _transpose(kind: Kind, source: Callable[[int], Vec], target: Callable[[int],
 
 
 @op
+def some_rows(rows: Any, first: Any, count: int) -> Any:
+    return tuple(at(rows, I64)[first + row] for row in range(count))
+
+
+@op
 def rows_to_columns(kind: Kind, rows: Any, offset: Any, tile: Any, column_bytes: Any) -> None:
     _transpose(kind, lambda row: rows[row] + offset, lambda column: tile + column * column_bytes)
 
@@ -44,10 +49,10 @@ def to_tile(kind: Kind) -> Callable[..., None]:
 
     def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
         """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` whole SPANs."""
-        for x in overlapping(count, columns):
-            for y in range(0, height, group):
-                target = tile + (x * height + y) * size
-                rows_to_columns(kind, at(rows, I64) + y, (first + x) * size, target, height * size)
+        for y in range(0, height, group):
+            sources = some_rows(rows, y, group)
+            for x in overlapping(count, columns):
+                rows_to_columns(kind, sources, (first + x) * size, tile + (x * height + y) * size, height * size)
 
     return transpose
 

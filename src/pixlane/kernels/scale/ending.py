@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import remembered
-from ...simd.isa import convert, look_up, multiply_add
-from ...simd.kinds import F32, I32, I64, Kind, kind_of
+from ...simd.isa import convert, look_up, multiply_add, translated
+from ...simd.kinds import F32, I32, I64, U8, Kind, kind_of
 from ...simd.language import native, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, load_constant, prefetch
+from ...simd.ops import at, load, load_constant, prefetch, store
 from ...simd.records import Block, Bytes, Float32s, Int64s, read
 from ...simd.target import TARGET, VECTOR
 from ...simd.values import joined
@@ -125,6 +125,32 @@ def ending(kind: Kind, channels: int, is_quick: bool) -> Callable[..., None]:
                 )
 
     return stage
+
+
+class _Translation(NamedTuple):
+    table: Bytes
+    width: int
+
+
+@native
+def translate() -> Callable[..., None]:
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        plan = read(_Translation, args)
+        table = load(plan.table, 256)
+        for row in range(count):
+            source, target = at(src + at(rows, I64)[row] * src_pitch, U8), at(dst + row * dst_pitch, U8)
+            for x in overlapping(plan.width, VECTOR):
+                store(target + x, translated(load(source + x, VECTOR), table))
+
+    return stage
+
+
+def translating_stage(table: np.ndarray, size: int) -> Stage:
+    """The ending for 8-bit codes whose channels stay in place and share one table. It needs HAS_BYTE_TABLES."""
+    width = max(size, VECTOR)
+    return Stage(translate().address, Block(_Translation(table.copy(), width)), width, width)
 
 
 def least_pixels(dtype: np.dtype[Any]) -> int:

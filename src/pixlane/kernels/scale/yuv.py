@@ -10,10 +10,11 @@ from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import at, maximum
 from ...simd.records import Address, Block, read
+from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.stage import Stage
 
-LANES, BITS = 32, 20
+LANES, BITS = max(32, VECTOR), 20
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # the shares of red and blue in luma
 
 
