@@ -23,14 +23,13 @@ from ...simd.records import Address, Block, Int64s, read
 from ...simd.system import call
 from ...simd.target import VECTOR
 from ..rows.lookup import WINDOW
-from ..rows.pick import copy_runs, copy_stage, looked_up, pick_stage
+from ..rows.pick import MANY_PLANES, are_small_planes, copy_runs, copy_stage, looked_up, pick_stage
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
 
 MODES = ("constant", "replicate", "reflect", "symmetric", "wrap")
 BLOCK_BYTES = 16 << 10  # the sides of a block of rows are written while its inside is in L1
 PATTERN_BYTES = 4 << 10
-SMALL_PLANE_BYTES, MANY_PLANES = 8 << 10, 16
 
 Widths = tuple[tuple[int, int], tuple[int, int]]
 
@@ -168,13 +167,11 @@ def border_step(
 def _small_planes_step(src: Any, dst: Any, row: int, widths: Widths, mode: str, value: np.ndarray) -> Step | None:
     """Many small, dense planes go as the rows of one image, since their rectangles would be mostly overhead."""
     count, size = math.prod(dst.shape[:row]), math.prod(dst.shape[row:]) * dst.dtype.itemsize
-    if src is None or count < MANY_PLANES or size > SMALL_PLANE_BYTES or any(value.tobytes()):
+    if src is None or any(value.tobytes()) or not are_small_planes(src, dst, row):
         return None
     (height, width), channels = src.shape[row : row + 2], math.prod(src.shape[row + 2 :])
     plane = Row.dense(height * width, channels, src.dtype.itemsize)
-    if plane.size < max(WINDOW, VECTOR) or any(
-        each.strides != dense(each.shape, each.dtype).strides for each in (src, dst)
-    ):
+    if plane.size < max(WINDOW, VECTOR):
         return None
     y, x = (source_indices(-pair[0], n + pair[1], n, mode) for pair, n in zip(widths, (height, width), strict=True))
     is_zero = np.pad(np.zeros((height, width), bool), widths, constant_values=mode == "constant")

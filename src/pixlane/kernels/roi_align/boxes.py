@@ -140,7 +140,7 @@ def place_of(pooling: Pooling, start: float, length: float, samples: int, turn: 
 def add_average(pooling: Pooling, taps: Taps, group: int, size: int, start: float, length: float, samples: int) -> int:
     """Add the group of the bin that covers `length` from `start`. Returns the number of groups."""
     first, last = near_samples(size, start, length, samples)
-    share, missed, end = 1 / float(max(samples, 1)), first + samples - last, taps.groups[group]
+    share, missed, end = 1 / float(samples), first + samples - last, taps.groups[group]
     index, here, beyond = 0, 0.0, 0.0  # the two inputs that later samples can still add weight to
     for turn in range(first, last + int(pooling.slides != 0 and missed > 0)):
         # Under Compute Library's rule, all the samples that were skipped read the last input.
@@ -159,7 +159,7 @@ def add_average(pooling: Pooling, taps: Taps, group: int, size: int, start: floa
 @inline
 def add_sample(taps: Taps, mode: int, group: int, size: int, place: float) -> int:
     end, index, fraction = taps.groups[group], int(place), place - int(place)
-    if mode == MAXIMUM:
+    if mode != ONNX_MAXIMUM:
         end = add_entry(taps, add_entry(taps, end, index, 1 - fraction, True), index + 1, fraction, True)
         return close_group(taps, group, end)
     add_entry(taps, end, index, 1 - fraction, True)  # ONNX's maximum counts taps without weight too
@@ -202,7 +202,7 @@ def fill_axis(pooling: Pooling, taps: Taps, bins: int, size: int, low: float, hi
             start = clamp(start, 0, size)
             end = clamp(narrowed(origin + narrowed((index + 1) * length, exact), exact), 0, size)
             count = samples if start < end else 0
-        if pooling.mode == AVERAGE:
+        if pooling.mode == AVERAGE and count > 1:  # a single sample is its own maximum, which is quicker to set up
             group = add_average(pooling, taps, group, size, start, length, count)
         else:
             group = add_maximum(pooling, taps, group, size, start, length, count)

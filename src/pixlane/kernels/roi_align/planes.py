@@ -83,6 +83,7 @@ def zeros(form: Form, group: int) -> Any:
 def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
     """`group` channels go together. `is_dense` says that rows hold a run of adjacent elements."""
     kind, size, sums, sum_size = form.kind, form.kind.size, form.sums, form.sums.size
+    needs_no_conversion = kind is sums
 
     @inline
     def sum_down(
@@ -143,6 +144,7 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
         down = taps_at(pooling, scratch, 0, sums)
         across = taps_at(pooling, scratch, 1, sums)
         runs = at(scratch + plan.runs, I32)
+        is_direct = 1 if needs_no_conversion and job.stride == size and pooling.columns * size >= SPAN else 0
         for box in range(begin, end):
             call(job.read_box, job.pooling, arrays[0], box, scratch)
             level, image = map_of(pooling, operands, scratch, 0)
@@ -157,9 +159,12 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                         call(plan.to_tile, line_starts, plan.height, 0, runs[0] * RUN, tile)
                         sum_across(plan, across, pooling.columns, at(tile, sums), at(pooled, sums), turn == 0)
                         turn += 1
+                    for plane in range(group * is_direct):
+                        for row in range(plan.rows):
+                            flat_starts[plane * plan.rows + row] = dst + plane * job.channel_stride + (top + row) * job.pitch
                     # Less than a vector of columns spills into the next line, which is written afterwards.
                     call(plan.from_tile, flat_starts, plan.height, 0, max(pooling.columns, SPAN // sum_size), pooled)
-                    for plane in range(group):
+                    for plane in range(group * (1 - is_direct)):
                         target = dst + plane * job.channel_stride + top * job.pitch
                         write_plane(job, at(flat_starts[plane * plan.rows], sums), plan.rows, pooling.columns, target)
 

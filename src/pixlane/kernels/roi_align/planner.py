@@ -213,7 +213,7 @@ def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
 
 
 def _by_planes(work: _Work) -> tuple[list[Step], int, int]:
-    group = 8 if work.job.channels >= 8 else 1
+    group = 8 if work.job.channels >= 8 else min(work.job.channels, 3)
     is_dense = all(level.stride == work.form.kind.size and level.width >= RUN for level in work.levels)
     layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
     return [work.step(pool_planes(work.form, group, is_dense), layout)], scratch, 0

@@ -134,11 +134,8 @@ def filler(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
 
     @inline
     def fill(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int, given: Any) -> None:
-        begin, end, back = 0, plan.width // lanes, 0
-        while begin * lanes < plan.width:  # the whole vectors, and then any that overlaps them
-            for vector in range(begin, end):
-                scatter(targets, vector * lanes - back, make(sources, plan, rounds, vector, given))
-            begin, end, back = end, end + 1, (end + 1) * lanes - plan.width
+        for vector in range((plan.width + lanes - 1) // lanes):  # the last overlaps the one before
+            scatter(targets, min(vector * lanes, plan.width - lanes), make(sources, plan, rounds, vector, given))
 
     return fill
 

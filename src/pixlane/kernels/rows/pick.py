@@ -1,11 +1,12 @@
 """Stages that copy chosen pixels from a row of any strides, and dense rows back into one."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import remembered
+from ...runtime.plan import dense, remembered
 from ...simd.isa import HAS_PARTIAL_STORES, store_first
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
@@ -25,6 +26,8 @@ from .lookup import (
     sweeper,
 )
 from .stage import ANY_ROWS, Row, Stage
+
+MANY_PLANES, SMALL_PLANE_BYTES = 16, 8 << 10  # enough to repay a table for the whole plane
 
 
 @op
@@ -142,6 +145,14 @@ def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
         offsets, len(offsets), target.pixel_stride, runs, run_bytes, source.channel_stride, target.channel_stride
     )
     return Stage(copy_pixels().address, Block(copies), 0, size, ANY_ROWS)
+
+
+def are_small_planes(src: Any, dst: Any, row: int) -> bool:
+    """Whether the planes, which start at axis `row`, are better treated as the rows of one image."""
+    count, size = math.prod(dst.shape[:row]), math.prod(dst.shape[row:]) * dst.dtype.itemsize
+    if count < MANY_PLANES or size > SMALL_PLANE_BYTES:
+        return False
+    return all(each.strides == dense(each.shape, each.dtype).strides for each in (src, dst))
 
 
 def _can_write(target: Row) -> bool:

@@ -44,11 +44,11 @@ class _Down(NamedTuple):
 
 
 @op
-def two_rows(form: Form, rows: Rows, y: Any, end: Any, src: Any, pitch: Any) -> Any:
-    """For the output row y and the next, if there is one: [tap][row] of the sources' addresses, and of the weights."""
+def two_rows(form: Form, rows: Rows, one: Any, two: Any, src: Any, pitch: Any) -> Any:
+    """For two output rows, which may be the same: [tap][row] of the sources' addresses, and of the weights."""
     taps, sources, weights = read(Taps, rows.taps), [], []
     for tap in (0, 1):
-        for output in (y, minimum(y + 1, end - 1)):
+        for output in (one, two):
             index = minimum(tap, taps.stride - 1)
             weight = at(taps.weights, form.sums if form.sums.is_float else I32) + (output * taps.stride + index)
             if form.sums.is_float:
@@ -87,13 +87,22 @@ def _weigh_shorts(form: Form, lines: Vec, down: _Down) -> Any:
     return finish(form, (sums,), taps, 0)[0]
 
 
-def _entry(form: Form, record: type, sweep: Callable[..., None]) -> Callable[..., None]:
+@inline
+def end_of_pair(taps: Taps, y: int, end: int, seeks_twins: bool) -> int:
+    """Twins are rows with the same sources. A row goes alone if it would part two of them."""
+    stands_alone = seeks_twins and y + 2 < end and taps.first[y] != taps.first[y + 1] == taps.first[y + 2]
+    return y + 1 if stands_alone else min(y + 2, end)
+
+
+def _entry(form: Form, record: type, sweep: Callable[..., None], seeks_twins: bool) -> Callable[..., None]:
     def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, columns: int) -> None:
-        rows, plan = read(Rows, args), read(record, columns)
-        for y in range(begin, end, 2):
-            sources, weights = two_rows(form, rows, y, end, src, pitch)
-            targets = dst + (y - begin) * dst_pitch, dst + (min(y + 1, end - 1) - begin) * dst_pitch
+        rows, plan, y = read(Rows, args), read(record, columns), begin
+        while y < end:
+            stop = end_of_pair(read(Taps, rows.taps), y, end, seeks_twins)
+            sources, weights = two_rows(form, rows, y, stop - 1, src, pitch)
+            targets = dst + (y - begin) * dst_pitch, dst + (stop - 1 - begin) * dst_pitch
             sweep(sources, targets, plan, _Down(weights, rows.taps))
+            y = stop
 
     return entry
 
@@ -103,7 +112,7 @@ def looked_up_corners(first: Form, second: Form, vertical_first: bool) -> Callab
     """Its columns are those of `pairs`."""
     end = partial(_weigh_looked_up, second, vertical_first) if first.sums.is_float else partial(_weigh_shorts, second)
     sweep = sweeper(VECTOR // first.sums.size, tap_fetcher(first), op(end))
-    return _entry(second, Lookups, sweep)
+    return _entry(second, Lookups, sweep, False)
 
 
 class _Columns(NamedTuple):
@@ -154,11 +163,15 @@ def pixel_corners(first: Form, lanes: int, vertical_first: bool) -> Callable[...
 
     @inline
     def sweep(sources: Any, targets: Any, plan: _Columns, down: Any) -> None:
-        usual(sources, targets, plan, down.weights, 0, plan.spilling)
+        upper, other_upper, lower, other_lower = sources
+        if lanes >= 8 and upper == other_upper and lower == other_lower:  # LLVM then loads and weighs them once
+            usual((upper, upper, lower, lower), targets, plan, down.weights, 0, plan.spilling)
+        else:
+            usual(sources, targets, plan, down.weights, 0, plan.spilling)
         if lanes == 3:
             exact(sources, targets, plan, down.weights, plan.spilling, plan.outputs)
 
-    return _entry(first, _Columns, sweep)
+    return _entry(first, _Columns, sweep, lanes >= 8)
 
 
 def pixel_columns(table: Table, form: Form, lanes: int, pixels: int, channels: int) -> Block:

@@ -25,6 +25,8 @@ from .pixels import pixel_lanes
 # Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.
 Span = tuple[Axis, int, int, int]
 
+# Below this many source rows for each output row, two passes beat one. It depends on what a lookup costs.
+_SHARING_RATIO = 1 if WINDOW >= 64 else 1.5
 _NO_ROWS = np.empty(0, np.int64)
 # Where the vertical pass finds its rows: in the source, held in the scratch, or in the source two at a time.
 IN_PLACE, HELD, CORNERS = range(3)
@@ -198,7 +200,7 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Do
     (vertical, top, bottom, _), horizontal, passes, how = y, x[0], None, None
     if not (vertical.picks and horizontal.picks) or recipe.rescales:
         is_two_by_two = vertical.taps <= 2 >= horizontal.taps and recipe.is_plain_linear
-        shares_rows = 2 * vertical.inputs < 3 * vertical.m
+        shares_rows = vertical.inputs <= _SHARING_RATIO * vertical.m
         passes, how = _apart(arithmetic_for(recipe, vertical, horizontal), is_two_by_two, is_two_by_two and shares_rows)
     rows = bottom - top
     across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK)
