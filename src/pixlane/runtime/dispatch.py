@@ -28,7 +28,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
         out = np.empty(plan.result.shape, plan.result.dtype)
     worker = 0
     if plan.is_parallel:
-        thread_count = thread_count or threads.current or threads.get_num_threads()
+        thread_count = thread_count or (1 if threads.current == 1 else threads.worth_using(plan.is_brief))
         worker = thread_count > 1 and pool.worker().address
     if fault := _launch(plan.block, thread_count, worker, arrays, out):
         raise plan.explain(fault, *arrays)

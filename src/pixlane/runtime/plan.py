@@ -11,8 +11,8 @@ from ..simd.records import Block
 from .checks import check_output
 from .pool import Header, Step, whole_plans
 
-# A second thread pays from about twice this much work, in nanoseconds: waking one takes up to 30 us.
-PART_NANOSECONDS = 20_000
+# A worker that is awake pays from about twice this much work, and one that must be woken from this many parts.
+PART_NANOSECONDS, WAKING_PARTS = 8_000, 10
 CACHE_BYTES = 64 << 20
 
 
@@ -72,10 +72,11 @@ class Plan:
     """Steps that run one after the other, each a function address and an argument block. Never changed.
 
     `result` describes the last array, which is the one written. `explain(fault, *arrays)` makes the
-    error for a step that finds bad values. `name` is the micro-kernel's.
+    error for a step that finds bad values. `name` is the micro-kernel's. A plan `is_brief` if waking a
+    thread would cost more than it saves.
     """
 
-    __slots__ = ("block", "explain", "header", "is_parallel", "name", "nbytes", "result", "steps")
+    __slots__ = ("block", "explain", "header", "is_brief", "is_parallel", "name", "nbytes", "result", "steps")
 
     def __init__(
         self,
@@ -89,9 +90,11 @@ class Plan:
         self.steps, self.result, self.explain, self.name = tuple(steps), result, explain, name
         self.header = Header(Block(*steps), len(steps), aligned(scratch), workspace)
         self.block = Block(self.header)
-        self.nbytes, self.is_parallel = self.block.nbytes, False
+        self.nbytes, self.is_parallel, self.is_brief = self.block.nbytes, False, True
         for step in steps:
-            self.is_parallel |= step.parts > 1
+            if step.parts > 1:
+                self.is_parallel = True
+                self.is_brief &= step.parts < min(WAKING_PARTS, step.items)
 
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""

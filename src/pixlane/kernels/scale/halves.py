@@ -169,7 +169,7 @@ def _across(span: Span, passes: _Passes | None, ends: Ends, height: int) -> Acro
     block = Block(route := plan_route(before, line, after, height))
     reading = CORNERS if name == "corners" else HELD if before else IN_PLACE
     work = sum([stage.reads + 2 * stage.writes for stage in (*before, *after)])
-    tap_work = (line.reads + line.writes) * (3 if reading == CORNERS else 1)
+    tap_work = (line.reads + line.writes) * (1 if reading != CORNERS else 4 if target.itemsize == 1 or ends.ending else 2)
     return Across(block, route, offset, name, reading, work, tap_work, _size(block, span[0]))
 
 
