@@ -61,7 +61,8 @@ def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 def parts_for(items: int, nanoseconds: float) -> int:
     """Into how many parts work of about this duration may be cut."""
-    return max(1, min(items, int(nanoseconds / PART_NANOSECONDS)))
+    parts = int(nanoseconds / PART_NANOSECONDS)
+    return 1 if parts < 2 or items < 2 else parts if parts < items else items
 
 
 def _unexpected(fault: int, *_: Any) -> Exception:

@@ -4,7 +4,7 @@ A field is an `int`, a `float`, an `Address` or a pointer such as `Int64s`. On t
 last two take an array or a `Block`, whose address is stored and which is kept alive.
 """
 
-import sys
+import struct
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -24,6 +24,7 @@ Float32s = Annotated[Any, F32]
 Float64s = Annotated[Any, F64]
 
 _OVERHEAD = 256  # bytes of Python objects around a block or an array
+_first_word = struct.Struct("q").unpack_from
 _as_float, _error = external("PyFloat_AsDouble", F64), external("PyErr_Occurred")
 
 
@@ -51,7 +52,7 @@ class Block:
     @property
     def nbytes(self) -> int:
         """Its size, with all that it refers to. It is stored in front of the records."""
-        return int.from_bytes(self._words[:8], sys.byteorder)
+        return _first_word(self._words)[0]  # type: ignore[no-any-return]
 
 
 @op

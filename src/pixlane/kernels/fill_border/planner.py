@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.checks import MAX_SIDE, as_array, as_integer, as_layout, as_pair, as_stored, one_of, shown
-from ...runtime.plan import Plan, Spec, dense, output, parts_for
+from ...runtime.plan import Plan, Spec, output, parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import I64
 from ...simd.language import native

@@ -34,7 +34,7 @@ def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
         longest = max(dims, key=lambda dim: dim.size)
         inner = dims.pop(0 if inner.size >= min(lanes, 16) else dims.index(longest))
         if inner.dst:
-            line = inner._replace(size=min(inner.size, LINE))
+            line = inner._replace(size=-(-inner.size // -(-inner.size // LINE)))  # equal lines overlap least
             rows = next((dim for dim in dims if not dim.dst), Dim(1, 1, 0))
             dims[:] = [
                 inner._replace(chunk=line.size, last=inner.size - line.size),

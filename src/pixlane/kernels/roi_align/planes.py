@@ -161,7 +161,9 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                         turn += 1
                     for plane in range(group * is_direct):
                         for row in range(plan.rows):
-                            flat_starts[plane * plan.rows + row] = dst + plane * job.channel_stride + (top + row) * job.pitch
+                            flat_starts[plane * plan.rows + row] = (
+                                dst + plane * job.channel_stride + (top + row) * job.pitch
+                            )
                     # Less than a vector of columns spills into the next line, which is written afterwards.
                     call(plan.from_tile, flat_starts, plan.height, 0, max(pooling.columns, SPAN // sum_size), pooled)
                     for plane in range(group * (1 - is_direct)):

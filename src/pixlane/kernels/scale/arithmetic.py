@@ -164,14 +164,15 @@ def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, t
     """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
     kind, centre = kind_of(recipe.dtype), 128 * (gains[0] > 1)
     is_split, is_short = one.packing == SPLIT_BYTES, two.packing == DOUBLED
-    mid_bits, constant = 7 if is_short else 6, recipe.constant - kind.min
+    mid_bits, constant = 7 if is_short else 6, recipe.constant - kind.min if recipe.border == CONSTANT else 0
     first_form = form(kind, I16 if is_split else I32, I16, "up", is_split)
     first = _pass(first_form, constant, -centre, 1, 0, one, one.bits - mid_bits)
     is_bare = is_short and two.bits == 15 and recipe.border != CONSTANT and (centre or gains[1] == 1)
     second_form = form(I16, I16 if is_short else I32, kind, "even", False, centre if is_bare else None)
     unit = 1 << mid_bits
     fraction_bits = mid_bits + two.bits - 15 * is_short  # a product in int16 drops its 15 low bits
-    return first, _pass(second_form, (constant - centre) * unit, (centre - 128) * unit, 1, 0, two, fraction_bits)
+    second_constant = (constant - centre) * unit if recipe.border == CONSTANT else 0
+    return first, _pass(second_form, second_constant, (centre - 128) * unit, 1, 0, two, fraction_bits)
 
 
 def _choices(one: _Grade, two: _Grade) -> Iterator[tuple[Encoding, Encoding, float]]:

@@ -142,16 +142,36 @@ def weigh_pixels(
     return tuple(results)
 
 
+@op
+def is_adjacent(plan: _Columns, x: Any, pixel_bytes: int) -> Any:
+    return load_constant(plan.offsets + (2 * x + 1), 0) - load_constant(plan.offsets + 2 * x, 0) == pixel_bytes
+
+
+@op
+def weigh_neighbours(plan: _Columns, sources: Any, weights: Any, x: Any, kind: Kind, channels: int) -> Any:
+    """`weigh_pixels`, vertical first, for adjacent taps of 3 or 4 channels. One load gets both: R G B R G B . ."""
+    offset, sums = load_constant(plan.offsets + 2 * x, 0), weights[0].kind
+    loaded = [convert(at(source + offset, kind).load(8), sums) for source in sources]
+    lines = [two_taps(loaded[row::2], weights[row::2]) for row in (0, 1)]
+    taps = [joined([line[start : start + 4] for line in lines]) for start in (0, channels)]
+    across = [load_constant(at(plan.weights, sums) + (2 * x + tap), 0) for tap in (0, 1)]
+    return convert(two_taps(taps, across), kind)
+
+
 @native
 def pixel_corners(first: Form, lanes: int, vertical_first: bool) -> Callable[..., None]:
     """A pixel is a vector. As in `blend_pixels`, most pixels of 3 lanes take 4."""
-    kind = first.src
+    kind, has_neighbours = first.src, vertical_first and lanes in (3, 4)
+    pixel_bytes, near = lanes * kind.size, min(lanes, 4)
 
     def in_steps(step: int) -> Callable[..., Any]:
         @inline
         def some_pixels(sources: Any, targets: Any, plan: _Columns, weights: Any, begin: int, end: int) -> None:
             channels = 3 if lanes == 3 else plan.channels
             for x in range(begin, end):
+                if has_neighbours and step == 4 and channels == lanes and is_adjacent(plan, x, pixel_bytes):
+                    scatter(targets, x * lanes, weigh_neighbours(plan, sources, weights, x, kind, near))
+                    continue
                 for channel in overlapping(max(channels, step), step):
                     values = weigh_pixels(plan, sources, weights, x, channel, kind, step, vertical_first)
                     scatter(targets, x * channels + channel, values)

@@ -111,7 +111,8 @@ def _by_corners(job: RowJob, passes: _Passes) -> Line | None:
     """It does six multiplications for each output, so a few channels are better in two passes if rows are shared."""
     form, channels, outputs = job.how.form, job.channels, len(job.table.first)
     first, second = (passes.down, form) if passes.vertical_first else (form, passes.down)
-    pixel_bytes, is_whole = channels * first.src.size, has_whole_pixels(job)
+    pixel_bytes = channels * first.src.size
+    is_whole = has_whole_pixels(job) or (passes.vertical_first and channels in (3, 4) and first.src.size == 4)
     if passes.shares_rows and not (is_whole and channels >= 8):
         return None
     if is_whole and form.sums.is_float and first.src.size > 1:
@@ -169,7 +170,9 @@ def _across(span: Span, passes: _Passes | None, ends: Ends, height: int) -> Acro
     block = Block(route := plan_route(before, line, after, height))
     reading = CORNERS if name == "corners" else HELD if before else IN_PLACE
     work = sum([stage.reads + 2 * stage.writes for stage in (*before, *after)])
-    tap_work = (line.reads + line.writes) * (1 if reading != CORNERS else 4 if target.itemsize == 1 or ends.ending else 2)
+    tap_work = (line.reads + line.writes) * (
+        1 if reading != CORNERS else 4 if target.itemsize == 1 or ends.ending else 2
+    )
     return Across(block, route, offset, name, reading, work, tap_work, _size(block, span[0]))
 
 

@@ -1,6 +1,7 @@
 """From options and the arrays' geometry to the plan that resizes them."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,24 +18,32 @@ from .pipeline import Pipe, scratch_for, shared_step
 from .weights import Sampling, Table
 
 
+@lru_cache(256)
+def _destination(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, layout: str) -> tuple[Any, ...]:
+    """Its Spec and its row, and how many images, planes and rows it has, each with its stride."""
+    (batch, channels, height, width), (dst_n, dst_c, dst_h, dst_w) = (
+        as_nchw(shape, layout, 1),
+        as_nchw(strides, layout, 0),
+    )
+    # Channels travel together if they lie together in the result, whatever the layout calls them.
+    together = channels if channels and abs(dst_c) < abs(dst_w) else 1
+    row = Row(width, together, dtype.itemsize, dst_w, dst_c if together > 1 else 0)
+    return Spec(shape, strides, dtype), row, batch, dst_n, channels // together, dst_c, height, dst_h
+
+
 def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
     """Plan checked arguments. `dst` holds just the outputs of the two spans."""
-    result, itemsize = Spec(dst.shape, dst.strides, dst.dtype), recipe.dtype.itemsize
-    batch, channels, _, columns = as_nchw(src.shape, layout, 1)
-    if not batch * channels:
+    result, target, batch, dst_n, planes, dst_c, height, dst_h = _destination(dst.shape, dst.strides, dst.dtype, layout)
+    if not batch * planes:
         return Plan([], result)
-    if y[0].picks and x[0].picks and not recipe.rescales and are_small_planes(src, dst, layout.index("H")):
-        return _plan_planes_as_rows(src, dst, recipe, layout.index("H"), y, x)
-    src_n, src_c, src_h, src_w = as_nchw(src.strides, layout, 0)
-    dst_n, dst_c, dst_h, dst_w = as_nchw(dst.strides, layout, 0)
-    # Channels travel together if they lie together in the result, whatever the layout calls them.
-    together = channels if abs(dst_c) < abs(dst_w) else 1
-    source = Row(columns, together, itemsize, src_w, src_c if together > 1 else 0)
-    target = Row(x[2] - x[1], together, itemsize, dst_w, dst_c if together > 1 else 0)
+    row, (src_n, src_c, src_h, src_w) = layout.index("H"), as_nchw(src.strides, layout, 0)
+    if y[0].picks and x[0].picks and not recipe.rescales and are_small_planes(src, dst, row):
+        return _plan_planes_as_rows(src, dst, recipe, row, y, x)
+    source = Row(src.shape[row + 1], target.channels, target.itemsize, src_w, src_c if target.channels > 1 else 0)
     across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target))
-    offset, height = across.offset + down.start * src_h, y[2] - y[1]
+    offset = across.offset + down.start * src_h
     pipe = Pipe(0, offset, src_h, across.block, down.block, 0, dst_h, height, across.route.block)
-    step = shared_step(pipe, batch, channels // together, (src_n, src_c, dst_n, dst_c), nanoseconds)
+    step = shared_step(pipe, batch, planes, (src_n, src_c, dst_n, dst_c), nanoseconds)
     return Plan((step,), result, scratch_for(across.route, down.vertical), name=across.name)
 
 
@@ -61,7 +70,7 @@ class _WholePlane(NamedTuple):
 
     def indices(self) -> np.ndarray:
         rows, columns = (axis.table.first[start:stop] - origin for axis, start, stop, origin in (self.y, self.x))
-        return np.add.outer(rows.astype(np.int64) * self.columns, columns).ravel()
+        return np.ravel(rows.astype(np.int64)[:, None] * self.columns + columns)
 
     def table(self) -> Table:
         return Table(self.indices(), np.ones((self.m, 1)), np.zeros(self.m))

@@ -24,7 +24,7 @@ from ...simd.values import Vec, joined
 from ..rows.lookup import USUAL_TWO, WINDOW, Lookups, covering, filler, gather, lookup_stage, plan_program
 from ..rows.stage import GROUP, Stage
 from .arithmetic import Form, Pass
-from .blend import as_unsigned, join_bytes, taps_for
+from .blend import Taps, as_unsigned, join_bytes, taps_for
 from .weights import Table
 
 LANES = VECTOR // BYTE_RUN
@@ -112,7 +112,8 @@ class _Places(NamedTuple):
 
     output: np.ndarray  # [vector, lane, tap]: the pixel that each byte is looked up for
     within: np.ndarray  # that byte's offset from the pixel's first tap
-    taps: np.ndarray  # [run, tap]: whose weight it has, or -1 for none
+    digits: np.ndarray  # [digit, run, tap]: its place among an output's `_digit_bytes`
+    has_weight: np.ndarray  # 1 or 0 for each of those
     words: np.ndarray  # [vector, run, digit, lane]: its place in an array [output, digit, run]
     nbytes: int
 
@@ -123,35 +124,33 @@ def _places(outputs: int, channels: int, taps: int, digits: int) -> _Places:
     steps, starts = np.arange(BYTE_RUN), np.arange(0, taps, BYTE_RUN)[:, None]
     within = channel[..., None] + np.minimum(steps, taps - 1) * channels
     fetched = np.minimum(starts, max(taps - BYTE_RUN, 0)) + steps
-    weighed = np.where((starts <= fetched) & (fetched < taps), fetched, -1)
-    words = (pixel[:, None, None] * digits + np.arange(digits)[:, None]) * len(starts) + starts[..., None] // BYTE_RUN
-    return _Places(
-        pixel.repeat(BYTE_RUN), within.ravel(), weighed.ravel(), words.ravel(), 2 * within.nbytes + words.nbytes
-    )
+    has_weight = np.tile((starts <= fetched) & (fetched < taps), (digits, 1)).astype(np.int8)
+    tap, digit = np.minimum(fetched, taps - 1), np.arange(digits)[:, None, None]
+    places = tap // 2 * 8 + tap % 2 + 4 * digit if digits == 2 else 4 * tap + digit
+    words = (pixel[:, None, None] * digits + digit[:, 0]) * len(starts) + starts[..., None] // BYTE_RUN
+    size = 2 * within.nbytes + words.nbytes
+    return _Places(pixel.repeat(BYTE_RUN), within.ravel(), places.ravel(), has_weight.ravel(), words.ravel(), size)
 
 
-def _in_digits(words: np.ndarray, low_bits: int, form: Form) -> np.ndarray:
-    """The encoded weights as int8 [output, digit, tap], followed by zeros."""
-    outputs, padded = words.shape
-    digits = np.zeros((outputs, _digits(form), padded // 2 + 1, 2), np.int8)
+def _digit_bytes(taps: Taps, form: Form) -> np.ndarray:
+    """The encoded weights as int8, eight to a pair of taps, where `_places` expects each digit."""
     if form.sums is I16:
-        digits[:, :, :-1] = words.view(np.int8).reshape(outputs, -1, 2, 4)[..., :2].swapaxes(1, 2)
-    else:
-        parts = words.view(np.int16).reshape(outputs, -1, 2, 2)
-        whole = (parts[:, :, 0].astype(np.int32) << low_bits) + parts[:, :, 1]
-        signed = (whole + 0x808080 ^ 0x808080).view(np.int8).reshape(outputs, -1, 2, 4)
-        digits[:, :, :-1] = signed[..., :3].transpose(0, 3, 1, 2)
-    return digits.reshape(outputs, _digits(form), -1)
+        return taps.weights.view(np.int8)  # type: ignore[no-any-return]
+    high, low = taps.weights.view(np.int16).reshape(len(taps.weights), -1, 2, 2).transpose(2, 0, 1, 3)
+    whole = (high.astype(np.int32) << taps.low_bits) + low
+    return (whole + 0x808080 ^ 0x808080).reshape(len(whole), -1).view(np.int8)  # type: ignore[no-any-return]
 
 
 def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     """The horizontal pass over a dense row of `pixels`."""
     form, outputs, taps = how.form, len(table.first), taps_for(table, how)
     places = _places(outputs, channels, table.taps, _digits(form))
-    words = _in_digits(taps.weights, taps.low_bits, form).take(places.taps, 2).view(f"i{BYTE_RUN}")
+    words = (_digit_bytes(taps, form).take(places.digits, 1) * places.has_weight).view(f"i{BYTE_RUN}")
     last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
     weights = aligned_take(words, places.words)
-    plan = _Runs(weights, words.shape[2], BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding)
+    plan = _Runs(
+        weights, -(-table.taps // BYTE_RUN), BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding
+    )
     offsets = np.multiply(table.first, channels, dtype=np.int64).take(places.output) + places.within
     reads, width = max(pixels * channels, WINDOW + last), max(outputs * channels, LANES)
     lookups = Lookups(*plan_program(offsets, (0, reads - last)), width, Block(plan))
