@@ -21,7 +21,7 @@ from ..rows.stage import Stage
 LEVELS = np.arange(256, dtype=np.float32)[:, None]
 _TERMS = 3  # vectors of constants for each vector of outputs
 _HIGH_255TH = float(np.float32(1 / 255))
-STORE_AHEAD = 1024  # bytes
+STORE_AHEAD = 4096  # bytes; enough for a large batch to keep the memory busy while the other stages run
 
 
 class Normalization(NamedTuple):
