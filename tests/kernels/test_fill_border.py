@@ -45,6 +45,18 @@ def test_equals_numpy_at_any_width_and_strides(rng, mode, dtype):
         assert_same_bytes(buffer, want)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+@pytest.mark.parametrize("mode", MODES)
+def test_many_small_planes_equal_numpy(rng, mode, dtype):
+    for _ in range(20):
+        layout, count = pick(rng, ["CHW", "NHWC", "NCHW"]), int(rng.integers(16, 40))
+        sides = {"N": count, "C": count if layout == "CHW" else 3, "H": side(rng, 16), "W": side(rng, 16)}
+        src, value = noise(rng, [sides[axis] for axis in layout], dtype), pick(rng, [0, 0, 0, 5])
+        width = rng.integers(0, pick(rng, [2, 9]), (2, 2)).tolist()
+        got = px.pad(src, width, mode=mode, value=value, layout=layout)
+        assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
+
+
 def test_a_scalar_paints_every_channel():
     assert px.pad(np.zeros((1, 1, 3), np.uint8), 1, value=114)[0, 0].tolist() == [114, 114, 114]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import reference
 from helpers import assert_same_bytes, noise, peak_memory, pick, scrambled, side
+from PIL import Image
 
 import pixlane as px
 
@@ -85,6 +86,18 @@ def test_a_list_is_its_images_one_by_one(rng, threads, count):
     assert_same_bytes(pre(images), np.concatenate([np.empty((0, 3, 60, 70), "f4"), *map(pre, images)]))
     stack = noise(rng, (count, 9, 8, 3), "uint8")
     assert_same_bytes(pre(stack), pre(list(stack)))
+
+
+@pytest.mark.parametrize("like", [None, "opencv"])
+@pytest.mark.parametrize("source", ["nv12", "i420"])
+def test_a_list_may_mix_frames_and_pictures(rng, threads, source, like):
+    threads(2)
+    options = {"fit": "letterbox", "fill": 9, "source": source, "matrix": "bt601", "like": like}
+    for method in ("nearest", "bilinear", "bicubic"):
+        pre = px.Preprocess((90, 130), method=method, **options)
+        images = [noise(rng, (3 * side(rng), 2 * side(rng)), "uint8") for _ in range(9)]
+        images.insert(4, Image.fromarray(noise(rng, (700, 300, 3), "uint8")))
+        assert_same_bytes(pre(images), np.concatenate([pre(image) for image in images]))
 
 
 def test_pad_fills_with_zero_after_normalizing_and_gives_the_mask(rng):

@@ -139,6 +139,38 @@ def test_bytes_do_not_depend_on_strides_layout_or_channels(rng, method, dtype):
         assert_same_bytes(px.resize(src[1, ..., 0], size, **options), want[1, ..., 0])
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_two_by_two_taps_give_the_same_bytes_in_one_pass_as_in_two(rng, dtype):
+    """Only dense rows go in one pass."""
+    for _ in range(60):
+        size = side(rng, 40), side(rng, 90)
+        shape = [int(m * pick(rng, [0.25, 0.5, 1, 2, 3, rng.uniform(1, 2), rng.uniform(0.3, 7)])) + 1 for m in size]
+        src, like = noise(rng, (*shape, pick(rng, [1, 2, 3, 3, 4, 4, 5, 16, 19])), dtype), pick(rng, [None, "opencv"])
+        if src.dtype.kind == "f":
+            src[rng.random(src.shape) < 0.02] = np.inf
+        options = {"antialias": False, "coordinates": random_options(rng, None)["coordinates"], "like": like}
+        spaced_out = np.repeat(src, 2, axis=1)[:, ::2]
+        assert_same_bytes(*(px.resize(each, size, layout="HWC", **options) for each in (src, spaced_out)))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_is_right_on_rows_of_many_strips(rng, method, dtype):
+    for height, new_height in [(5, 9), (20, 13), (90, 7)]:
+        width = int(rng.integers(1500, 3000))
+        src = noise(rng, (height, width, 3), dtype)
+        assert_right(src, (new_height, int(width * pick(rng, [0.15, 0.4, 0.8, 1.3]))), method=method)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "complex128"])
+def test_nearest_picks_many_small_planes_as_it_picks_one(rng, dtype):
+    for _ in range(20):
+        size, (layout, rest) = (side(rng, 20), side(rng, 20)), pick(rng, [("CHW", ()), ("NHWC", (3,))])
+        src = noise(rng, (rng.integers(16, 40), side(rng, 20), side(rng, 20), *rest), dtype)
+        want = np.array([px.resize(plane, size, method="nearest") for plane in src])
+        assert_same_bytes(px.resize(src, size, method="nearest", layout=layout), want)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("method", METHODS)
 def test_bytes_do_not_depend_on_threads(rng, threads, method, dtype):

@@ -9,7 +9,7 @@ from helpers import noise, pick
 
 import pixlane as px
 
-ROOM = 64 * mmap.PAGESIZE
+ROOM = 128 * mmap.PAGESIZE
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
@@ -62,9 +62,16 @@ def resize(rng, width):
         )
 
 
+def small_planes(rng, width):
+    for dtype, mode in product(["uint8", "int16", "float32"], ["constant", "replicate", "reflect", "wrap"]):
+        src, size = noise(rng, (17, rng.integers(1, 6), width), dtype), tuple(rng.integers(1, 20, 2).tolist())
+        yield check(lambda src, out=None, mode=mode: px.pad(src, 2, mode=mode, layout="CHW", out=out), src)
+        yield check(lambda src, out=None, size=size: px.resize(src, size, method="nearest", layout="CHW", out=out), src)
+
+
 def roi_align(rng, width):
     for dtype, layout, channels in product(
-        ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 5, 9, 33]
+        ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 3, 5, 9, 33]
     ):
         src = noise(rng, [{"C": channels, "H": 3, "W": width}[axis] for axis in layout], dtype)
         rois = np.float32([[0, -2, -2, width + 2, 5], [0, width - 1, 2, width, 3], [0, 0, 0, 1, 1]])[
@@ -124,7 +131,7 @@ def borders(rng, width):
 
 def preprocess(rng, width):
     for source, like, dtype in product(
-        ["rgb", "gray", "nv12", "i420"], [None, "opencv"], ["float32", "float16", "uint8"]
+        ["rgb", "gray", "nv12", "i420"], [None, "opencv"], ["float32", "float16", "uint8", "int8"]
     ):
         half = 3, -(-width // 2)
         shapes = {
@@ -144,6 +151,7 @@ def preprocess(rng, width):
             matrix="bt601" if shapes[1:] else None,
             like=like,
             dtype=dtype,
+            quantization=(0.01, -3) if dtype == "int8" else None,
             **options,
         )
         yield check(
@@ -154,7 +162,9 @@ def preprocess(rng, width):
 
 def run(family):
     rng = np.random.default_rng(5)
-    print(sum(sum(globals()[family](rng, width)) for width in [*range(1, 36), 47, 48, 49, 63, 64, 65, 66]))
+    print(
+        sum(sum(globals()[family](rng, width)) for width in [*range(1, 36), 47, 48, 49, 63, 64, 65, 66, 127, 128, 129])
+    )
 
 
 def run_a_faulty_kernel(offset):

@@ -13,7 +13,7 @@ import pixlane as px
 CHECKED_HEAP = {"PYTHONMALLOC": "debug"}
 
 
-@pytest.mark.parametrize("family", ["resize", "roi_align", "elementwise", "borders", "preprocess"])
+@pytest.mark.parametrize("family", ["resize", "small_planes", "roi_align", "elementwise", "borders", "preprocess"])
 def test_arrays_against_inaccessible_pages(family):
     assert int(run_python(f"import guarded; guarded.run({family!r})", **CHECKED_HEAP)) > 4000
 
