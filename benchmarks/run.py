@@ -20,6 +20,7 @@ import pixlane as px
 from pixlane.simd.target import TARGET
 
 DOCS = Path(__file__).parents[1] / "docs"
+QUICK = {"rounds": 3, "seconds": 0.006}  # for the hundreds of jobs in the sweep
 PACKAGES = [
     "numpy",
     "numba",
@@ -30,6 +31,15 @@ PACKAGES = [
     "onnxruntime",
     "cykooz.resizer",
 ]
+AVX2_ONLY = {
+    "NUMBA_CPU_NAME": "x86-64",
+    "NUMBA_CPU_FEATURES": "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+f16c,+bmi,+bmi2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENCV_IPP": "avx2",
+    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX512-CLX",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 START_UP = """
 import time
 start = time.perf_counter()
@@ -57,6 +67,17 @@ def run(suite, only="", **settings):
             results.append(measure(job, **settings))
             print(row(results[-1]), flush=True)
     return results
+
+
+def with_avx2_column(rows):
+    """The libraries read their limits when they load, so this takes a process of its own."""
+    printed = subprocess.check_output([sys.executable, __file__, "headline"], env=os.environ | AVX2_ONLY, text=True)
+    speedups = [float(speedup) for speedup in re.findall(r"([\d.]+)x \|$", printed, re.MULTILINE)]
+    cells = [" on AVX2 |", "--:|", *(f" {speedup:.2f}x |" for speedup in speedups)]
+    return "\n".join(line + cell for line, cell in zip(rows.splitlines(), cells, strict=True)) + (
+        "\n\nIn the last column, pixlane, OpenCV, torch and NumPy are held to AVX2 on the same CPU.\n"
+        f"ONNX Runtime cannot be. The column's geometric mean is {statistics.geometric_mean(speedups):.1f}x."
+    )
 
 
 def second_thread():
@@ -108,7 +129,7 @@ def draw(results):
 def write_page():
     headline = run(suites.headline)
     ways_in = run(suites.ways_in)
-    sweep = run(suites.sweep, rounds=3, seconds=0.006)
+    sweep = run(suites.sweep, **QUICK)
     raced, (cold, warm) = [result for result in sweep if result.peer != "none"], start_up()
     lost = sorted((result for result in raced if result.speedup < 1), key=lambda result: result.speedup)
     page = (
@@ -117,7 +138,7 @@ def write_page():
         .format(
             machine=f"{TARGET.cpu} ({TARGET.isa}), {os.cpu_count()} cores, Python {platform.python_version()}",
             versions=", ".join(f"{name} {version(name)}" for name in PACKAGES),
-            headline=table(headline),
+            headline=with_avx2_column(table(headline)) if "avx512" in TARGET.isa else table(headline),
             mean=statistics.geometric_mean(result.speedup for result in headline),
             ways_in=table(ways_in),
             raced=len(raced),
@@ -145,7 +166,7 @@ def main():
     if arguments.suite == "threads":
         second_thread()
     elif arguments.suite:
-        run(getattr(suites, arguments.suite), arguments.only, rounds=3, seconds=0.006)
+        run(getattr(suites, arguments.suite), arguments.only, **QUICK if arguments.suite == "sweep" else {})
     else:
         write_page()
 

@@ -14,9 +14,10 @@ from pixlane.kernels.rows.pick import pick_bytes
 from pixlane.kernels.rows.transpose import from_tile, to_tile
 from pixlane.kernels.scale.arithmetic import form
 from pixlane.kernels.scale.blend import blend
-from pixlane.kernels.scale.corners import looked_up_corners, pixel_corners
+from pixlane.kernels.scale.corners import looked_up_corners
 from pixlane.kernels.scale.ending import ending
 from pixlane.kernels.scale.pairs import pairs
+from pixlane.kernels.scale.pixel_corners import pixel_corners
 from pixlane.kernels.scale.pixels import blend_pixels
 from pixlane.kernels.scale.runs import sum_runs
 from pixlane.kernels.scale.yuv import yuv_to_rgb

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from ..kernels.fill_border.planner import border_step, shifted
 from ..kernels.rows.stage import Row, Stage
 from ..kernels.scale.ending import Normalization, ending_stage, least_pixels, translating_stage
-from ..kernels.scale.halves import Ends, axes_for, halves_for
+from ..kernels.scale.halves import axes_for, halves_for
 from ..kernels.scale.info import Recipe
 from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step
+from ..kernels.scale.ways import Ends
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
 from ..runtime.checks import as_layout, as_nchw
 from ..runtime.plan import Plan, Spec, aligned, output, remembered
@@ -40,6 +42,7 @@ class Settings:
         return (count, channels, *frame) if self.layout == "NCHW" else (count, *frame, channels)
 
 
+@lru_cache(256)  # stages are told apart by identity, and images that share these share their halves
 def _ending(
     settings: Settings, source: str, pixels: int, stride: int, channel_stride: int
 ) -> tuple[tuple[Stage, ...], Row]:
@@ -115,7 +118,7 @@ def _yuv_pipe(
     assert settings.colours
     if recipe.like == "opencv":
         width = luma.shape[1]
-        chroma = [Chroma(index, 0, plane.strides[0]) for index, plane in enumerate(planes, 1)]
+        chroma = tuple(Chroma(index, 0, plane.strides[0]) for index, plane in enumerate(planes, 1))
         decode = yuv_stage(source, settings.colours, chroma, width + width % 2, is_subsampled=True)
         ends = Ends(Row.dense(width, 3, 1), place.target, decode, place.ending)
         return _pipe(recipe, luma, operand, place, ends, result, place.pitch)
@@ -123,13 +126,12 @@ def _yuv_pipe(
     helpers, pitch, scratch, total = [], row_pitch(2 * max(pixels, LANES)), 0, 0.0
     for index, plane in enumerate(planes, operand + 1):
         ends = Ends(_row_of(plane), Row.dense(max(pixels, LANES), _row_of(plane).channels, 1))
-        helper, scratch, duration = _pipe(
-            recipe, plane, index, place, ends, scratch, pitch, scratch + MAX_BLOCK * pitch
-        )
+        after_rows = scratch + MAX_BLOCK * pitch
+        helper, scratch, duration = _pipe(recipe, plane, index, place, ends, scratch, pitch, after_rows)
         helpers.append(helper)
         total += duration
     # The stage sees the luma pipe's scratch, which comes after the chroma rows.
-    chroma = [Chroma(0, helper.result - scratch, pitch) for helper in helpers]
+    chroma = tuple(Chroma(0, helper.result - scratch, pitch) for helper in helpers)
     convert = yuv_stage(source, settings.colours, chroma, pixels, is_subsampled=False)
     ends = Ends(_row_of(luma), place.target, None, (convert, *place.ending))
     pipe, scratch, duration = _pipe(recipe, luma, operand, place, ends, result, place.pitch, scratch)

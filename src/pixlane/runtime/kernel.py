@@ -14,6 +14,7 @@ from .plan import Plan
 from .tensor import BorderSize, Tensor, TensorInfo, TensorPack
 from .window import Window
 
+Launch = tuple[Plan, tuple[Any, ...]]
 Narrowed = tuple[dispatch.Planner, tuple[Any, ...], tuple[Any, ...]]
 
 
@@ -134,8 +135,8 @@ class Kernel(ABC):
         state = [(vars(tensor.info).copy(), tensor.buffer.flags.writeable) for tensor in self._bound.tensors()]
         known, launches = self._whole_run
         if state != known:
-            arrays, launches = self._arrays(None), self.launches(None, [None])
-            pairs = zip(arrays, self._bound.tensors(), strict=True)
+            arrays = self._arrays(None)
+            launches, pairs = self._launches(arrays, [None]), zip(arrays, self._bound.tensors(), strict=True)
             if all(np.may_share_memory(array, tensor.buffer) for array, tensor in pairs):  # a copy would go stale
                 self._whole_run = state, launches
         for plan, arrays in launches:
@@ -163,9 +164,12 @@ class Kernel(ABC):
             raise ValueError(f"window is {window}; it must lie inside the kernel's, {self.window}")
         return window
 
-    def launches(self, pack: TensorPack | None, windows: Sequence[Window | None]) -> list[tuple[Plan, tuple[Any, ...]]]:
+    def launches(self, pack: TensorPack | None, windows: Sequence[Window | None]) -> list[Launch]:
         """The plan and the arrays for each window that is not empty."""
-        arrays, found = self._arrays(pack), []
+        return self._launches(self._arrays(pack), windows)
+
+    def _launches(self, arrays: Sequence[np.ndarray], windows: Sequence[Window | None]) -> list[Launch]:
+        found = []
         for window in map(self.checked_window, windows):
             if window.size:
                 planner, options, views = self._narrow(window, *arrays)

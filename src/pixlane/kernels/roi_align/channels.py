@@ -124,11 +124,8 @@ def slab_copier() -> Callable[..., None]:
         slab, planes = read(Slab, args), at(scratch, I64)
         level, copy = read(Level, slab.source), read(Level, slab.copy)
         for item in range(begin, end):
-            row = (
-                at(operands, I64)[slab.operand]
-                + item // level.height * level.batch_stride
-                + item % level.height * level.pitch
-            )
+            image = at(operands, I64)[slab.operand] + item // level.height * level.batch_stride
+            row = image + item % level.height * level.pitch
             for channel in range(slab.channels):
                 planes[channel] = row + (slab.first + channel) * level.channel_stride
                 for x in range(0, level.width * level.stride, 64):  # the hardware cannot follow this many planes

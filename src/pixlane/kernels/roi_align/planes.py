@@ -128,6 +128,20 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                         stored(form, job, load(flat + row * columns + x, 0)),
                     )
 
+    @inline
+    def write_rows(job: Job, plan: Planar, columns: int, starts: Any, pooled: int, dst: int) -> None:
+        """`starts` are the addresses of the flat lines. Those of the result take their place where they can."""
+        if needs_no_conversion and job.stride == size and columns * size >= SPAN:
+            for plane in range(group):
+                for row in range(plan.rows):
+                    starts[plane * plan.rows + row] = dst + plane * job.channel_stride + row * job.pitch
+            call(plan.from_tile, starts, plan.height, 0, columns, pooled)
+        else:  # less than a vector of columns spills into the next line, which is written afterwards
+            call(plan.from_tile, starts, plan.height, 0, max(columns, SPAN // sum_size), pooled)
+            for plane in range(group):
+                flat = at(starts[plane * plan.rows], sums)
+                write_plane(job, flat, plan.rows, columns, dst + plane * job.channel_stride)
+
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         job, line_starts, flat_starts = read(Job, args), stack(I64, LINES), stack(I64, LINES)
         pooling, plan, arrays = read(Pooling, job.pooling), read(Planar, job.scratch), at(operands, I64)
@@ -136,15 +150,12 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
         pooled = scratch + plan.pooled
         flat = scratch + plan.flat
         for line in range(plan.height):
-            line_starts[line], flat_starts[line] = (
-                lines + line * plan.line_pitch,
-                flat + line * pooling.columns * sum_size,
-            )
+            line_starts[line] = lines + line * plan.line_pitch
+            flat_starts[line] = flat + line * pooling.columns * sum_size
 
         down = taps_at(pooling, scratch, 0, sums)
         across = taps_at(pooling, scratch, 1, sums)
         runs = at(scratch + plan.runs, I32)
-        is_direct = 1 if needs_no_conversion and job.stride == size and pooling.columns * size >= SPAN else 0
         for box in range(begin, end):
             call(job.read_box, job.pooling, arrays[0], box, scratch)
             level, image = map_of(pooling, operands, scratch, 0)
@@ -159,15 +170,6 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                         call(plan.to_tile, line_starts, plan.height, 0, runs[0] * RUN, tile)
                         sum_across(plan, across, pooling.columns, at(tile, sums), at(pooled, sums), turn == 0)
                         turn += 1
-                    for plane in range(group * is_direct):
-                        for row in range(plan.rows):
-                            flat_starts[plane * plan.rows + row] = (
-                                dst + plane * job.channel_stride + (top + row) * job.pitch
-                            )
-                    # Less than a vector of columns spills into the next line, which is written afterwards.
-                    call(plan.from_tile, flat_starts, plan.height, 0, max(pooling.columns, SPAN // sum_size), pooled)
-                    for plane in range(group * (1 - is_direct)):
-                        target = dst + plane * job.channel_stride + top * job.pitch
-                        write_plane(job, at(flat_starts[plane * plan.rows], sums), plan.rows, pooling.columns, target)
+                    write_rows(job, plan, pooling.columns, flat_starts, pooled, dst + top * job.pitch)
 
     return task

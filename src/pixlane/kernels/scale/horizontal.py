@@ -58,18 +58,8 @@ def blend_transposed() -> Callable[..., None]:
             inputs = max(inputs, BLOCK // plan.src_itemsize)
             start = min(taps.first[x] * channels, plan.width - inputs)
             call(plan.to_tile, sources, plan.height, start, inputs, tile)
-            origin, end = tile - start * column_bytes, x + plan.chunk
-            call(
-                plan.function,
-                plan.taps,
-                x,
-                end,
-                origin,
-                channels * column_bytes,
-                result,
-                line * plan.dst_itemsize,
-                line,
-            )
+            origin, step = tile - start * column_bytes, channels * column_bytes
+            call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, line * plan.dst_itemsize, line)
             outputs = max(plan.chunk * channels, SPAN // plan.dst_itemsize)
             call(plan.from_tile, targets, plan.height, x * channels, outputs, result)
 
@@ -138,19 +128,8 @@ def _transposed_stage(job: RowJob) -> Stage:
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
     transposers = to_tile(unsigned(src_size)).address, from_tile(unsigned(dst_size)).address
     taps = Block(taps_for(job.table, job.how))
-    plan = _Tiling(
-        blend(form).address,
-        taps,
-        outputs,
-        channels,
-        src_size,
-        dst_size,
-        *transposers,
-        height,
-        chunk,
-        reads // src_size,
-        second_tile,
-    )
+    elements, tiles = (channels, src_size, dst_size), (*transposers, height, chunk)
+    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, reads // src_size, second_tile)
     scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
     return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
 

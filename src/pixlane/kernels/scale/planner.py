@@ -12,19 +12,18 @@ from ..rows.pick import are_small_planes
 from ..rows.stage import Row
 from .arithmetic import Axis
 from .axes import Nearest
-from .halves import Ends, Span, axes_for, halves_for
+from .halves import axes_for, halves_for
 from .info import Recipe, recipe_for
 from .pipeline import Pipe, scratch_for, shared_step
+from .ways import Ends, Span
 from .weights import Sampling, Table
 
 
 @lru_cache(256)
 def _destination(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, layout: str) -> tuple[Any, ...]:
-    """Its Spec and its row, and how many images, planes and rows it has, each with its stride."""
-    (batch, channels, height, width), (dst_n, dst_c, dst_h, dst_w) = (
-        as_nchw(shape, layout, 1),
-        as_nchw(strides, layout, 0),
-    )
+    """Its Spec, its row, and the number and the stride of its images, of their planes and of their rows."""
+    batch, channels, height, width = as_nchw(shape, layout, 1)
+    dst_n, dst_c, dst_h, dst_w = as_nchw(strides, layout, 0)
     # Channels travel together if they lie together in the result, whatever the layout calls them.
     together = channels if channels and abs(dst_c) < abs(dst_w) else 1
     row = Row(width, together, dtype.itemsize, dst_w, dst_c if together > 1 else 0)

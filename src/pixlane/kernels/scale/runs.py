@@ -28,6 +28,7 @@ from .blend import Taps, as_unsigned, join_bytes, taps_for
 from .weights import Table
 
 LANES = VECTOR // BYTE_RUN
+_BLOCK = 16  # rows; after each block, the vertical pass's taps must be moved
 
 
 class _Runs(NamedTuple):
@@ -91,7 +92,7 @@ def sum_runs(form: Form) -> Callable[..., None]:
 
     @inline
     def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, _: int) -> None:
-        """A constant number of runs saves a third of the time."""
+        """A constant number of runs saves a fifth of the time."""
         runs = read(_Runs, plan.extra).runs
         if plan.rounds == 1 and runs == 1 and BYTE_RUN == 4:
             fill(sources, targets, plan, 1, 1)
@@ -147,11 +148,9 @@ def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     places = _places(outputs, channels, table.taps, _digits(form))
     words = (_digit_bytes(taps, form).take(places.digits, 1) * places.has_weight).view(f"i{BYTE_RUN}")
     last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
-    weights = aligned_take(words, places.words)
-    plan = _Runs(
-        weights, -(-table.taps // BYTE_RUN), BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding
-    )
+    weights, runs = aligned_take(words, places.words), -(-table.taps // BYTE_RUN)
+    plan = _Runs(weights, runs, BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding)
     offsets = np.multiply(table.first, channels, dtype=np.int64).take(places.output) + places.within
     reads, width = max(pixels * channels, WINDOW + last), max(outputs * channels, LANES)
     lookups = Lookups(*plan_program(offsets, (0, reads - last)), width, Block(plan))
-    return Stage(sum_runs(form).address, Block(lookups), reads, width * form.dst.size, 4 * GROUP)
+    return Stage(sum_runs(form).address, Block(lookups), reads, width * form.dst.size, _BLOCK)

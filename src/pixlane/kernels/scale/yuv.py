@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...simd.isa import saturate
@@ -115,7 +116,8 @@ def yuv_to_rgb(source: str, is_subsampled: bool) -> Callable[..., None]:
     return stage
 
 
-def yuv_stage(source: str, colours: Colours, planes: list[Chroma], pixels: int, is_subsampled: bool) -> Stage:
+@lru_cache(256)  # so that frames of one size share their halves
+def yuv_stage(source: str, colours: Colours, planes: tuple[Chroma, ...], pixels: int, is_subsampled: bool) -> Stage:
     """Subsampled rows must have an even number of pixels, at least LANES."""
     pixels = max(pixels, LANES)
     plan = _Conversion(Block(colours), Block(planes[0], planes[-1]), pixels)

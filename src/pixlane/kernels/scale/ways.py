@@ -1,0 +1,109 @@
+"""Which stages and which vertical function take a row from the source to its resized form."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...runtime.kernel import choose
+from ..rows.lookup import WINDOW
+from ..rows.pick import pick_stage
+from ..rows.stage import Row, Stage
+from .arithmetic import Axis, Form, Pass
+from .blend import blend
+from .corners import looked_up_corners
+from .horizontal import HORIZONTAL_PASSES, RowJob, has_pairs, has_whole_pixels
+from .pairs import plan_pairs
+from .pipeline import MAX_BLOCK, Line
+from .pixel_corners import pixel_columns, pixel_corners
+from .pixels import pixel_lanes
+
+# Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.
+Span = tuple[Axis, int, int, int]
+
+
+class Ends(NamedTuple):
+    """The rows that a resize starts from and ends in, and any stages that come first or last.
+
+    `decode` makes rows like `source` out of another format. `ending` gets dense resized rows, and its
+    last stage writes rows like `target`.
+    """
+
+    source: Row
+    target: Row
+    decode: Stage | None = None
+    ending: tuple[Stage, ...] = ()
+
+
+class Passes(NamedTuple):
+    """The horizontal pass, and the little that it must know of the vertical one, so that many images share it."""
+
+    across: Pass
+    vertical_first: bool
+    down: Form
+    is_two_by_two: bool
+    shares_rows: bool  # most source rows feed more than one output row
+
+
+class Way(NamedTuple):
+    before: list[Stage]
+    line: Line
+    after: list[Stage]
+    offset: int  # of the first source column that is read
+    name: str  # of the micro-kernel
+
+
+def _by_corners(job: RowJob, passes: Passes) -> Line | None:
+    """Both passes at once, if that is quicker.
+
+    It repeats the horizontal pass for a row that two outputs share, which only pixels of many channels can afford.
+    """
+    form, channels, outputs = job.how.form, job.channels, len(job.table.first)
+    first, second = (passes.down, form) if passes.vertical_first else (form, passes.down)
+    pixel_bytes, has_neighbours = channels * first.src.size, passes.vertical_first and channels in (3, 4)
+    is_whole = has_whole_pixels(job) or (has_neighbours and first.src.size == 4)
+    if passes.shares_rows and not (is_whole and channels >= 8):
+        return None
+    if is_whole and form.sums.is_float and first.src.size > 1:
+        lanes = pixel_lanes(form, channels)
+        columns = pixel_columns(job.table, first, lanes, job.pixels, channels)
+        return Line(pixel_corners(first, lanes, passes.vertical_first).address, columns, 0, outputs * pixel_bytes)
+    if is_whole or job.pixels * pixel_bytes < WINDOW or not has_pairs(job):
+        return None
+    columns, _, width = plan_pairs(*job)
+    return Line(looked_up_corners(first, second, passes.vertical_first).address, columns, 0, width * second.dst.size)
+
+
+def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
+    (axis, start, stop, origin), vertical_first, source = span, passes.vertical_first, ends.source
+    table, inputs = axis.table.part(start, stop)
+    job = RowJob(table, passes.across, len(inputs), source.channels)
+    row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
+    if passes.is_two_by_two and row.is_dense and not ends.decode and (line := _by_corners(job, passes)):
+        return Way([], line, [], offset, "corners")
+
+    chosen, columns = choose(HORIZONTAL_PASSES, job), None
+    # Where most columns have no weight, the others are picked out first, unless two taps can be read in place.
+    if 2 * (stop - start) * table.taps < len(inputs) and (table.taps > 2 or chosen.name == "transposed"):
+        table, columns = table.without_gaps()
+        job = job._replace(table=table, pixels=len(columns))
+    stage, down = chosen.function(job), passes.down
+    width = max((job.pixels if vertical_first else stop - start) * source.channels, down.lanes)
+    line = Line(blend(down).address, width, width * down.src.size, width * down.dst.size)
+
+    before = [ends.decode] if ends.decode else []
+    if ends.decode and offset:  # a decoded row cannot be entered in the middle
+        row, offset = source, 0
+        columns = inputs.start + (np.arange(len(inputs)) if columns is None else columns)
+    if columns is not None or not row.is_dense or row.size < (line.reads if vertical_first else stage.reads):
+        before.append(pick_stage(row, columns))
+    after = [stage] if vertical_first else []
+    return Way(before if vertical_first else [*before, stage], line, after, offset, chosen.name)
+
+
+def by_picking(span: Span, ends: Ends) -> Way:
+    (axis, start, stop, origin), source = span, ends.source
+    columns = axis.table.first[start:stop] - origin
+    is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
+    pick = pick_stage(source, None if is_whole else columns)
+    pick = pick if ends.decode or ends.ending else pick._replace(block=MAX_BLOCK)
+    return Way([], Line(), [ends.decode, pick] if ends.decode else [pick], 0, "nearest")
