@@ -82,7 +82,7 @@ def has_whole_pixels(job: RowJob) -> bool:
     """
     form, table = job.how.form, job.table
     if not form.sums.is_float or job.channels >= 8:
-        return job.channels >= (8 if form.sums.is_float else 16)
+        return job.channels >= (8 if form.sums.is_float else 32)
     looks_up = WINDOW >= 16 * form.src.size and job.pixels < 3 * len(table.first) and has_pairs(job)
     return job.channels >= 3 and table.taps <= 4 and form.src.size >= 4 and not looks_up
 

@@ -8,7 +8,7 @@ from ...simd.language import inline, native
 from ...simd.loops import overlapping
 from ...simd.ops import at
 from ...simd.records import Address, Block, read
-from ...simd.target import VECTOR
+from ...simd.target import REGISTER_BYTES, VECTOR
 from ..rows.stage import GROUP, Stage, row_group, scatter
 from .arithmetic import Form, Pass
 from .blend import Taps, is_plain, summing, taps_for
@@ -60,7 +60,8 @@ def blend_pixels(form: Form, lanes: int) -> Callable[..., None]:
 
 
 def pixel_lanes(form: Form, channels: int) -> int:
-    lanes = max(VECTOR // form.sums.size, 8) if form.sums.is_float else 16
+    room = REGISTER_BYTES // (GROUP * form.sums.size * (1 + form.split))
+    lanes = max(VECTOR // form.sums.size, 8) if form.sums.is_float else max(min(VECTOR, room), 16)
     while lanes > channels:
         lanes = 3 if channels == 3 else lanes // 2
     return lanes
