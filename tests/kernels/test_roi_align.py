@@ -82,6 +82,17 @@ def test_many_boxes_give_what_each_gives_alone(rng, threads, channels, dtype):
     assert_same_bytes(together, np.concatenate([px.roi_align(src, roi[None], (7, 7), layout="NCHW") for roi in rois]))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 9])
+def test_a_few_planes_pool_to_any_height_as_deep_pixels_do(rng, channels, dtype):
+    deep, rois = noise(rng, (30, 40, 16), dtype), np.float32([[0, 1.5, 2.5, 33, 27], [0, -3, 9, 12, 34]])
+    planes = deep[..., :channels].transpose(2, 0, 1).copy()
+    for height in range(1, 200):
+        size = height, side(rng, 20)
+        want = px.roi_align(deep, rois, size, layout="HWC")[..., :channels].transpose(0, 3, 1, 2)
+        assert_same_bytes(px.roi_align(planes, rois, size, layout="CHW"), want)
+
+
 def test_requantizes_and_counts_the_outside_as_a_real_zero(rng):
     src, rois, size, options = random_job(rng, "uint8")
     got = px.roi_align(src, rois, size, layout="NCHW", quantization=(0.5, 100), out_quantization=(0.25, 90), **options)

@@ -44,7 +44,8 @@ class Planar(NamedTuple):
 def plan_planar(form: Form, pooling: Pooling, group: int, width: int) -> tuple[Planar, int]:
     """The layout of the scratch, and its size."""
     runs, size = width // RUN + 2, form.sums.size
-    rows = -(-pooling.rows // -(-pooling.rows * group // LINES))
+    turns = -(-pooling.rows // (LINES // group))
+    rows = -(-pooling.rows // turns)
     height = max(-(-rows * group // RUN) * RUN, LEAST_LINES)
     line_pitch = RUN * min(runs, pooling.capacity) * size | 32
     lines = aligned(table_bytes(pooling) + 4 * (runs + 1))
