@@ -113,19 +113,28 @@ def wrapped_to_short(sums: Vec) -> Vec:
 
 @op
 def accumulate_rows(sums: Vec, a: Vec, b: Vec, weights: Ptr) -> Vec:
-    """sums + a * w[0] + b * w[1], in lanes twice as wide. The weights are one 32-bit word.
+    """sums + a * w[0] + b * w[1], for rows of uint8 or int16. The weights are one 32-bit word.
 
-    Rows of int16 have int16 weights. Rows of uint8 have the int8 weights w[0] w[1] w[0] w[1], and
+    Sums of int32 have int16 weights. Sums of int16 have the int8 weights w[0] w[1] w[0] w[1], and
     a * w[0] + b * w[1] must fit int16. The lanes of `sums` are in an order of the target's choosing,
     which `narrow_sums` (int32) or `ordered_sums` (int16) undoes.
     """
-    instruction, kind = ("pmaddwd", I16) if a.kind is I16 else ("pmaddubsw", I8)
+    instruction, kind = ("pmaddwd", I16) if sums.kind is I32 else ("pmaddubsw", I8)
     if not _has_x86(instruction):
         first, second = (filled(load_constant(at(weights, kind) + k, 0), kind, a.lanes) for k in (0, 1))
+        a, b = a.to(I16), b.to(I16)
         return sums + a.to(sums.kind) * first.to(sums.kind) + b.to(sums.kind) * second.to(sums.kind)
+    if sums.kind is I32 and a.lanes < VECTOR:  # too few bytes to fill a register until they are widened
+        a, b = a.to(I16), b.to(I16)
     size = min(VECTOR, a.lanes * a.kind.size)
-    interleaved = joined([half for pair in zip(a.pieces(size), b.pieces(size), strict=True) for half in zipped(*pair)])
-    return sums + _x86(instruction, sums.kind, interleaved, _repeated_word(weights, kind, interleaved.lanes), size)
+    pairs = _interleaved(a, b, size)
+    if a.kind.size < kind.size:
+        pairs = _interleaved(pairs, filled(0, U8, pairs.lanes), size).view(I16)
+    return sums + _x86(instruction, sums.kind, pairs, _repeated_word(weights, kind, pairs.lanes), size)
+
+
+def _interleaved(a: Vec, b: Vec, size: int) -> Vec:
+    return joined([half for pair in zip(a.pieces(size), b.pieces(size), strict=True) for half in zipped(*pair)])
 
 
 def _repeated_word(word: Ptr, kind: Kind, lanes: int) -> Vec:
@@ -141,8 +150,11 @@ def splat_doubled(word: Ptr, lanes: int) -> Vec:
 @op
 def ordered_sums(sums: Vec) -> Vec:
     """The int16 sums of `accumulate_rows` in their true order."""
-    if not _has_x86("pmaddubsw"):
-        return sums
+    return _in_order(sums) if _has_x86("pmaddubsw") else sums
+
+
+def _in_order(sums: Vec) -> Vec:
+    """Undoes the interleaving of bytes, which puts the halves of each block into two registers."""
     blocks, count = sums.pieces(BLOCK), min(VECTOR, sums.lanes) // BLOCK
     starts = range(0, len(blocks), 2 * count)
     return joined([blocks[start + block + half] for start in starts for block in range(count) for half in (0, count)])
@@ -163,9 +175,14 @@ def _sealed(register: Vec) -> Vec:
 
 
 @op
-def narrow_sums(sums: Vec) -> Vec:
-    """The sums of `accumulate_rows`, saturated to int16 and in their true order."""
-    return _pack(sums, I16, min(VECTOR, 2 * sums.lanes)) if _has_x86("pmaddwd") else saturate(sums, I16)
+def narrow_sums(sums: Vec, source: Kind, kind: Kind) -> Any:
+    """The sums that `accumulate_rows` made of `source`, saturated to 16 or 8 bits and in their true order."""
+    if not _has_x86("pmaddwd"):
+        return saturate(sums, kind)
+    shorts = _pack(sums, I16, min(VECTOR, 2 * sums.lanes))
+    if source.size == 2 or sums.lanes < VECTOR:
+        return shorts if kind is I16 else saturate(shorts, kind)
+    return _in_order(shorts) if kind is I16 else _pack(shorts, kind, VECTOR)
 
 
 @op
@@ -344,6 +361,14 @@ def store_first(pointer: Ptr, value: Vec, count: Vec) -> None:
     mask = counted(U8, value.lanes) < count
     name = f"llvm.masked.store.{suffix(U8, value.lanes)}.p0"
     call_ir(name, ir.VoidType(), value.ir, pointer.typed(value.lanes), ir_type(I32)(1), mask.ir)
+
+
+@op
+def raised_where(mask: Vec, values: Vec) -> Vec:
+    """Add 1 to the int8 that the mask marks, saturating."""
+    if VECTOR == 64:  # masks have their own registers
+        return select(mask, generic("sadd.sat", values, 1), values)  # type: ignore[no-any-return]
+    return generic("ssub.sat", values, select(mask, filled(-1, I8, values.lanes), 0))
 
 
 @op

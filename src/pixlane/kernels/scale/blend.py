@@ -23,6 +23,7 @@ from ...simd.isa import (
     multiply_high_rounded,
     narrow_sums,
     ordered_sums,
+    raised_where,
     round_to_int,
     saturate,
     splat_doubled,
@@ -32,7 +33,7 @@ from ...simd.language import inline, native, op
 from ...simd.ops import at, load_constant, minimum, prefetch, select, splat, when
 from ...simd.records import Address, Int32s, read
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ...simd.values import Ptr, Vec, as_value, generic, joined
+from ...simd.values import Ptr, Vec, as_value, joined
 from ..quantization.convert import as_codes
 from ..rows.stage import scatter, spaced
 from .arithmetic import Form, Pass
@@ -125,7 +126,6 @@ def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> 
         for k, row in enumerate(rows):
             sums = add_short(form, sums, row, splat_doubled(weights + k, lanes))
         return sums
-    rows = [row.to(I16) if form.sums is I32 else row for row in rows]
     halves = sums.pieces(lanes * form.sums.size)
     for k in range(0, len(rows), 2):  # an odd last tap pairs with itself, at weight 0
         a, b = rows[k], rows[min(k + 1, len(rows) - 1)]
@@ -158,7 +158,7 @@ def _round_negated(form: Form, sums: Vec) -> Any:
     Those have the low byte 0xC0. No sum has the high byte 0x7F.
     """
     halves, tie = sums.view(I8), splat(0x7FC0, I16, sums.lanes).view(I8)
-    nudged = generic("ssub.sat", halves, select(halves == tie, splat(-1, I8, halves.lanes), 0))
+    nudged = raised_where(halves == tie, halves)
     levels = saturate(multiply_high_rounded(nudged.view(I16), -(1 << 15 - 7)), I8 if form.zero else U8)
     return levels if levels.kind is form.dst else (levels.view(I8) ^ -128).view(form.dst)
 
@@ -180,12 +180,11 @@ def _finish(form: Form, sums: Vec, taps: Taps, output: Vec) -> Any:
     if form.rounding == "down":
         return saturate(multiply_high_rounded(sums, 1 << 15 - 2), U8)
     if form.rounding == "up":
-        whole = narrow_sums(sums >> bits)
-        return whole if form.dst is I16 else saturate(whole, U8)
+        return narrow_sums(sums >> bits, form.src, form.dst)
     if form.sums is I16:  # the bias brought a tie to one short of the next level; an odd level takes it there
         centred = saturate(sums + (sums >> bits & 1) >> bits, I8)
     else:  # the way through float32 is the shortest that sends ties to even
-        centred = saturate(narrow_sums(round_to_int(sums.to(F32) * (1.0 / splat(1 << bits, F32, 0)))), I8)
+        centred = narrow_sums(round_to_int(sums.to(F32) * (1.0 / splat(1 << bits, F32, 0))), I16, I8)
     return centred if form.dst is I8 else (centred ^ -128).view(U8)
 
 
