@@ -13,8 +13,9 @@ def rng(request):
 
 
 @pytest.fixture
-def threads():
+def threads(monkeypatch):
     """`set_num_threads`, undone afterwards."""
+    monkeypatch.setattr("pixlane.runtime.threads._LEAST_STREAK", 0)  # so that brief calls are shared too
     before = px.get_num_threads()
     yield px.set_num_threads
     px.set_num_threads(before)

@@ -6,7 +6,7 @@ from helpers import run_python
 
 import pixlane as px
 from pixlane.kernels import ScaleKernel
-from pixlane.runtime import BorderSize, Hints, MicroKernel, Scheduler, Tensor, TensorInfo, TensorPack, Window
+from pixlane.runtime import BorderSize, Hints, MicroKernel, Scheduler, Tensor, TensorInfo, TensorPack, Window, threads
 
 
 def test_split_gives_the_first_parts_the_extra_iterations():
@@ -125,3 +125,14 @@ def test_thread_counts_are_checked(count):
 def test_the_environment_sets_the_default_threads(own, openmp, want):
     code = "import pixlane; print(pixlane.get_num_threads())"
     assert run_python(code, PIXLANE_NUM_THREADS=own, OMP_NUM_THREADS=openmp) == want
+
+
+def test_brief_calls_are_shared_only_in_a_streak(monkeypatch):
+    for name, value in {"current": 3, "last_end": 10.0, "perf_counter": lambda: now}.items():
+        monkeypatch.setattr(threads, name, value)
+    now = 11.0
+    assert (threads.worth_using(is_brief=False), threads.worth_using(is_brief=True)) == (3, 1)
+    now = 10.00001
+    assert [threads.worth_using(is_brief=True) for _ in range(6)] == [1, 1, 1, 3, 3, 3]
+    now = 10.001
+    assert threads.worth_using(is_brief=True) == 1

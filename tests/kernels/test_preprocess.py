@@ -88,6 +88,21 @@ def test_a_list_is_its_images_one_by_one(rng, threads, count):
     assert_same_bytes(pre(stack), pre(list(stack)))
 
 
+@pytest.mark.parametrize("output", OUTPUTS, ids=range(len(OUTPUTS)))
+def test_a_batch_that_bypasses_the_cache_is_the_same_at_any_alignment(rng, monkeypatch, output):
+    for _ in range(40):
+        size = pick(rng, [(64, side(rng) + 15), (side(rng), 64), (side(rng), side(rng))])
+        options = {"fit": pick(rng, ["stretch", "letterbox"]), "method": pick(rng, ["nearest", "bilinear"])}
+        pre = px.Preprocess(size, **output, **options)
+        images = [noise(rng, (side(rng), side(rng), 3), "uint8") for _ in range(2)]
+        want, skew = pre(images), int(rng.integers(1, 65))
+        room = np.full(want.nbytes + 128, 0x5A, np.uint8)
+        with monkeypatch.context() as patch:
+            patch.setattr("pixlane.preprocess.planner.LARGE_BYTES", 0)
+            assert_same_bytes(pre(images, room[skew : skew + want.nbytes].view(want.dtype).reshape(want.shape)), want)
+        assert np.all(room[:skew] == 0x5A) and np.all(room[skew + want.nbytes :] == 0x5A)
+
+
 @pytest.mark.parametrize("like", [None, "opencv"])
 @pytest.mark.parametrize("source", ["nv12", "i420"])
 def test_a_list_may_mix_frames_and_pictures(rng, threads, source, like):

@@ -1,5 +1,6 @@
 """The plan for a batch: the resize pipeline with another first and last stage, and then the borders."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,10 +10,11 @@ import numpy as np
 
 from ..kernels.fill_border.planner import border_step, shifted
 from ..kernels.rows.stage import Row, Stage
-from ..kernels.scale.ending import Normalization, ending_stage, least_pixels, translating_stage
+from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
 from ..kernels.scale.halves import axes_for, halves_for
 from ..kernels.scale.info import Recipe
 from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step
+from ..kernels.scale.translation import translating_stage
 from ..kernels.scale.ways import Ends
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
 from ..runtime.checks import as_layout, as_nchw
@@ -23,6 +25,8 @@ from ..simd.records import Block
 from .fits import Fit, Size
 from .geometry import Geometry
 from .sources import YUV_SOURCES, Image
+
+LARGE_BYTES = 32 << 20  # more than most last-level caches hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,7 @@ class Settings:
 
 @lru_cache(256)  # stages are told apart by identity, and images that share these share their halves
 def _ending(
-    settings: Settings, source: str, pixels: int, stride: int, channel_stride: int
+    settings: Settings, source: str, pixels: int, stride: int, channel_stride: int, is_large: bool
 ) -> tuple[tuple[Stage, ...], Row]:
     """The stages after resized pixels in the order of `source`, and the rows that they write."""
     how, size = settings.normalization, settings.normalization.dtype.itemsize
@@ -54,14 +58,14 @@ def _ending(
     channels = 1 if source == "gray" else 3
     target = Row(pixels, len(how.order), size, stride, channel_stride)
     if stride == size and pixels >= least_pixels(how.dtype) and target.channels > 1:
-        return (ending_stage(how, pixels, channels, channel_stride),), Row.dense(pixels, 1, size)
+        return (ending_stage(how, pixels, channels, channel_stride, is_large),), Row.dense(pixels, 1, size)
     if how.order == tuple(range(channels)) and size == 1:
         tables = how.table().T
         if how.dtype == np.uint8 and np.all(tables == np.arange(256)):
             return (), target
         if HAS_BYTE_TABLES and np.all(tables == tables[0]):
             return (translating_stage(tables[0], target.size),), target
-    return (ending_stage(how, pixels, channels, None),), target
+    return (ending_stage(how, pixels, channels, None, is_large),), target
 
 
 class _Placement(NamedTuple):
@@ -79,13 +83,13 @@ class _Placement(NamedTuple):
 
 
 @remembered
-def _placement(settings: Settings, source: str, result: Spec, resized: Size) -> _Placement:
-    """`result` is a batch of one."""
+def _placement(settings: Settings, source: str, result: Spec, resized: Size, is_large: bool) -> _Placement:
+    """`result` is a batch of one. `is_large` is said of the whole batch."""
     _, channel_stride, pitch, stride = as_nchw(result.strides, settings.layout, 0)
     frame = as_nchw(result.shape, settings.layout, 1)[2:]
     shown, (rows, columns) = Geometry(resized, resized, settings.fit.offset(resized, frame), frame).overlap()
     order = "rgb" if source in YUV_SOURCES else source
-    ending, target = _ending(settings, order, columns.stop - columns.start, stride, channel_stride)
+    ending, target = _ending(settings, order, columns.stop - columns.start, stride, channel_stride, is_large)
     widths = (rows.start, frame[0] - rows.stop), (columns.start, frame[1] - columns.stop)
     axes = settings.layout.index("H"), settings.layout.index("C")
     border = border_step(None, result, *axes, widths, "constant", settings.fill) if any(map(sum, widths)) else None
@@ -143,11 +147,12 @@ def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size
     """The plan for one or more images, resized to `sizes`. Its arrays are all their planes, and then `out`."""
     one, batch_stride = Spec((1, *out.shape[1:]), (0, *out.strides[1:]), out.dtype), out.strides[0]
     places, recipe = dict[tuple[str, Size], _Placement](), settings.recipe
+    is_large = math.prod(out.shape) * out.dtype.itemsize > LARGE_BYTES
     pipes, borders, operand, scratch, nanoseconds = [], [], 0, 0, 0.0
     for index, image in enumerate(images):
         source, planes = image
         if not (place := places.get(key := (source, sizes[index]))):
-            place = places[key] = _placement(settings, source, one, sizes[index])
+            place = places[key] = _placement(settings, source, one, sizes[index], is_large)
         result = index * batch_stride + place.offset
         if len(planes) == 1:
             ends = Ends(_row_of(planes[0]), place.target, None, place.ending)

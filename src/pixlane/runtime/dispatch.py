@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,13 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
     out: np.ndarray | None = arrays[-1]
     if out is None:
         out = np.empty(plan.result.shape, plan.result.dtype)
-    worker = 0
-    if plan.is_parallel:
-        thread_count = thread_count or (1 if threads.current == 1 else threads.worth_using(plan.is_brief))
-        worker = thread_count > 1 and pool.worker().address
-    if fault := _launch(plan.block, thread_count, worker, arrays, out):
+    if plan.is_parallel and (thread_count or threads.current) != 1:
+        thread_count = thread_count or threads.worth_using(plan.is_brief)
+        fault = _launch(plan.block, thread_count, thread_count > 1 and pool.worker().address, arrays, out)
+        threads.last_end = perf_counter()
+    else:
+        fault = _launch(plan.block, 1, 0, arrays, out)
+    if fault:
         raise plan.explain(fault, *arrays)
     return out
 

@@ -60,9 +60,8 @@ def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 
 def parts_for(items: int, nanoseconds: float) -> int:
-    """Into how many parts work of about this duration may be cut."""
-    parts = int(nanoseconds / PART_NANOSECONDS)
-    return 1 if parts < 2 or items < 2 else parts if parts < items else items
+    """Into how many parts work of about this duration may be cut, if it has that many items."""
+    return int(nanoseconds / PART_NANOSECONDS) or 1 if items > 1 else 1
 
 
 def _unexpected(fault: int, *_: Any) -> Exception:
@@ -95,7 +94,7 @@ class Plan:
         for step in steps:
             if step.parts > 1:
                 self.is_parallel = True
-                self.is_brief &= step.parts < min(WAKING_PARTS, step.items)
+                self.is_brief &= step.parts < WAKING_PARTS
 
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""

@@ -150,7 +150,8 @@ def run_steps(plan: Header, operands: Any, scratch: int, threads: int, pool: Any
         step = read(Step, plan.steps, index)
         arrays = address_of(operands + plan.operand + step.operand)
         if shared and step.parts > 1:
-            parts = min(step.parts, threads * min(max(step.parts // threads, 1), PARTS_PER_THREAD))  # equal shares
+            parts = min(step.parts, step.items)
+            parts = min(parts, threads * min(max(parts // threads, 1), PARTS_PER_THREAD))  # equal shares
             fault = share_step(pool, plan.steps + index * STEP_BYTES, arrays, parts, threads)
         elif step.items:
             fault = call(step.task, step.args, arrays, step.first, step.first + step.items, scratch, workspace)

@@ -12,7 +12,8 @@ MAX_THREADS = 256
 current = 0  # what calls read; 0 until the default is first needed
 _chosen = 0
 _STREAK_SECONDS, _LEAST_STREAK = 100e-6, 4  # the first is about as long as an idle worker spins
-_last_start, _streak = 0.0, 0
+last_end = 0.0  # of a call that could be shared
+_streak = 0
 
 
 def _usable_cores() -> int:
@@ -60,9 +61,8 @@ def worth_using(is_brief: bool) -> int:
     A brief one is shared only in a streak of calls, which keeps the workers awake. Threads that race here can
     only miscount the streak.
     """
-    global _last_start, _streak
-    now = perf_counter()
-    _last_start, _streak = now, _streak + 1 if now - _last_start < _STREAK_SECONDS else 0
+    global _streak
+    _streak = _streak + 1 if perf_counter() - last_end < _STREAK_SECONDS else 0
     return 1 if is_brief and _streak < _LEAST_STREAK else current or get_num_threads()
 
 

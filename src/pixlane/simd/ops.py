@@ -42,6 +42,13 @@ def store(pointer: Ptr, value: Vec) -> None:
 
 
 @op
+def stream(pointer: Ptr, value: Vec) -> None:
+    """Store a whole cache line straight to memory. The next atomic operation makes it visible to other threads."""
+    stored = builder().store(value.ir, pointer.typed(value.lanes), align=64)
+    stored.set_metadata("nontemporal", builder().module.add_metadata([ir_type(I32)(1)]))
+
+
+@op
 def splat(value: Any, kind: Kind, lanes: int) -> Vec:
     return filled(value, kind, lanes)
 

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import remembered
-from ...simd.isa import convert, look_up, multiply_add, translated
+from ...simd.isa import HAS_PARTIAL_STORES, convert, look_up, multiply_add, store_first
 from ...simd.kinds import F32, I32, I64, U8, Kind, kind_of
-from ...simd.language import native, op
+from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, load, load_constant, prefetch, store
+from ...simd.ops import at, load_constant, prefetch, select, stream
 from ...simd.records import Block, Bytes, Float32s, Int64s, read
 from ...simd.target import TARGET, VECTOR
-from ...simd.values import joined
+from ...simd.values import Vec, counted, joined
 from ..quantization.convert import as_codes
 from ..rows.lookup import PART, WINDOW, WINDOWS
 from ..rows.stage import Stage
 
 LEVELS = np.arange(256, dtype=np.float32)[:, None]
+_WHOLE, _FIRST_BYTES, _STREAMED = range(3)  # ways to store a vector
 _TERMS = 3  # vectors of constants for each vector of outputs
 _HIGH_255TH = float(np.float32(1 / 255))
 STORE_AHEAD = 4096  # bytes; enough for a large batch to keep the memory busy while the other stages run
@@ -78,6 +79,7 @@ class _Ending(NamedTuple):
     dst_vector_bytes: int  # from a step's vector to its next
     scale: float
     zero_point: int
+    streams: int
 
 
 def _divided(values: Any, divisor: Any, reciprocal: Any) -> Any:
@@ -88,8 +90,8 @@ def _divided(values: Any, divisor: Any, reciprocal: Any) -> Any:
 
 
 @op
-def finish_step(plan: _Ending, kind: Kind, channels: int, is_quick: bool, src: Any, dst: Any) -> None:
-    lookups, lanes = 4 // kind.size, VECTOR // kind.size
+def finished(plan: _Ending, kind: Kind, channels: int, is_quick: bool, src: Any) -> Any:
+    lookups, lanes, results = 4 // kind.size, VECTOR // kind.size, []
     for vector in range(channels):
         slots = range(vector * lookups, (vector + 1) * lookups)
         picked = joined([look_up(src, plan.starts + slot * WINDOWS, plan.patterns + slot * VECTOR) for slot in slots])
@@ -104,53 +106,74 @@ def finish_step(plan: _Ending, kind: Kind, channels: int, is_quick: bool, src: A
             )
             values = _divided(fractions - a, b, c)
             result = convert(values, kind) if kind.is_float else as_codes(values / plan.scale, plan.zero_point, kind)
-        target = at(dst + vector * plan.dst_vector_bytes, kind)
-        target.store(result)
-        prefetch(target.address + STORE_AHEAD)
+        results.append(result)
+    return tuple(results)
+
+
+@op
+def write_step(plan: _Ending, dst: Any, vectors: tuple[Vec, ...], how: int, size: Any) -> None:
+    for index, vector in enumerate(vectors):
+        target = at(dst + index * plan.dst_vector_bytes, vector.kind)
+        if how == _WHOLE:
+            target.store(vector)
+            prefetch(target.address + STORE_AHEAD)
+        elif how == _FIRST_BYTES:
+            store_first(at(target, U8), vector.view(U8), size)
+        else:
+            stream(target, vector)
+
+
+@op
+def spliced(before: tuple[Vec, ...], after: tuple[Vec, ...], size: Any) -> Any:
+    """The first `size` bytes of each vector from `before`, and the rest from `after`."""
+    is_before = counted(U8, VECTOR) < size
+    return tuple(select(is_before, a.view(U8), b.view(U8)).view(a.kind) for a, b in zip(before, after, strict=True))
 
 
 @native
 def ending(kind: Kind, channels: int, is_quick: bool) -> Callable[..., None]:
-    lanes = VECTOR // kind.size
+    lanes, size = VECTOR // kind.size, kind.size
+
+    @inline
+    def write_rows(plan: _Ending, src: int, src_pitch: int, rows: Any, count: int, dst: int, dst_pitch: int) -> None:
+        for row in range(count):
+            source, target = src + rows[row] * src_pitch, dst + row * dst_pitch
+            for x in overlapping(plan.pixels, lanes):
+                vectors = finished(plan, kind, channels, is_quick, source + x * plan.pixel_bytes)
+                write_step(plan, target + x * plan.dst_pixel_bytes, vectors, _WHOLE, 0)
+
+    @inline
+    def stream_rows(plan: _Ending, src: int, src_pitch: int, rows: Any, count: int, dst: int, _: int) -> None:
+        """Rows that follow each other in their planes go as one run of cache lines, with only its ends partial."""
+        x = (-dst & 63) // size
+        vectors = finished(plan, kind, channels, is_quick, src + rows[0] * src_pitch)
+        write_step(plan, dst, vectors, _FIRST_BYTES, x * size)
+        for row in range(count):
+            source, target = src + rows[row] * src_pitch, dst + row * plan.pixels * size
+            while x < plan.pixels:
+                vectors, left = finished(plan, kind, channels, is_quick, source + x * plan.pixel_bytes), plan.pixels - x
+                if left < lanes and row == count - 1:
+                    write_step(plan, target + x * size, vectors, _FIRST_BYTES, left * size)
+                    return
+                if left < lanes:  # the step before the next row's start reads the end of this one
+                    following = src + rows[row + 1] * src_pitch - left * plan.pixel_bytes
+                    vectors = spliced(vectors, finished(plan, kind, channels, is_quick, following), left * size)
+                write_step(plan, target + x * size, vectors, _STREAMED, 0)
+                x += lanes
+            x -= plan.pixels
+
+    large_rows = stream_rows if HAS_PARTIAL_STORES else write_rows
 
     def stage(
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
     ) -> None:
         plan = read(_Ending, args)
-        for row in range(count):
-            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
-            for x in overlapping(plan.pixels, lanes):
-                finish_step(
-                    plan, kind, channels, is_quick, source + x * plan.pixel_bytes, target + x * plan.dst_pixel_bytes
-                )
+        if plan.streams and dst % size == 0 and dst_pitch == plan.pixels * size:
+            large_rows(plan, src, src_pitch, at(rows, I64), count, dst, dst_pitch)
+        else:
+            write_rows(plan, src, src_pitch, at(rows, I64), count, dst, dst_pitch)
 
     return stage
-
-
-class _Translation(NamedTuple):
-    table: Bytes
-    width: int
-
-
-@native
-def translate() -> Callable[..., None]:
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan = read(_Translation, args)
-        table = load(plan.table, 256)
-        for row in range(count):
-            source, target = at(src + at(rows, I64)[row] * src_pitch, U8), at(dst + row * dst_pitch, U8)
-            for x in overlapping(plan.width, VECTOR):
-                store(target + x, translated(load(source + x, VECTOR), table))
-
-    return stage
-
-
-def translating_stage(table: np.ndarray, size: int) -> Stage:
-    """The ending for 8-bit codes whose channels stay in place and share one table. It needs HAS_BYTE_TABLES."""
-    width = max(size, VECTOR)
-    return Stage(translate().address, Block(_Translation(table.copy(), width)), width, width)
 
 
 def least_pixels(dtype: np.dtype[Any]) -> int:
@@ -179,15 +202,21 @@ def _step_tables(how: Normalization, source_channels: int, is_planar: bool) -> _
     return _Tables(starts, patterns, spread, quick is not None)
 
 
-def ending_stage(how: Normalization, pixels: int, source_channels: int, plane_stride: int | None) -> Stage:
-    """It writes planes that lie `plane_stride` apart, or interleaved pixels if that is None."""
+def ending_stage(
+    how: Normalization, pixels: int, source_channels: int, plane_stride: int | None, is_large: bool
+) -> Stage:
+    """It writes planes that lie `plane_stride` apart, or interleaved pixels if that is None.
+
+    A result that `is_large` would not stay in the cache, so its planes are written past it where that is possible.
+    """
     starts, patterns, terms, is_quick, _ = _step_tables(how, source_channels, plane_stride is not None)
     channels, pixels = len(how.order), max(pixels, least_pixels(how.dtype))
     pixel_bytes, vector_bytes = (
         (how.dtype.itemsize * channels, VECTOR) if plane_stride is None else (how.dtype.itemsize, plane_stride)
     )
-    plan = _Ending(
-        starts, patterns, terms, pixels, source_channels, pixel_bytes, vector_bytes, *how.quantization or (1, 0)
-    )
-    function = ending(kind_of(how.dtype), channels, is_quick)
-    return Stage(function.address, Block(plan), pixels * source_channels + WINDOW, pixels * pixel_bytes)
+    streams = is_large and plane_stride is not None and plane_stride % 64 == 0
+    scale, zero_point = how.quantization or (1, 0)
+    geometry = pixels, source_channels, pixel_bytes, vector_bytes
+    plan = _Ending(starts, patterns, terms, *geometry, scale, zero_point, streams)
+    reads = (pixels + least_pixels(how.dtype)) * source_channels + WINDOW  # a streamed step can start at the last pixel
+    return Stage(ending(kind_of(how.dtype), channels, is_quick).address, Block(plan), reads, pixels * pixel_bytes)
