@@ -28,7 +28,7 @@ from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
 
 MODES = ("constant", "replicate", "reflect", "symmetric", "wrap")
-BLOCK_BYTES = 16 << 10  # the sides of a block of rows are written while its inside is in L1
+BLOCK_BYTES = 64 << 10  # the sides of a block of rows are written while its inside is still in the cache
 PATTERN_BYTES = 4 << 10
 
 Widths = tuple[tuple[int, int], tuple[int, int]]
