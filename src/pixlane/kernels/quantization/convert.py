@@ -126,16 +126,24 @@ def converter(how: Conversion) -> Callable[..., None]:
     src_bytes, dst_bytes, gather = LANES * src_size, LANES * dst_size, gatherer(how.src)
 
     @inline
+    def went_quickly(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> Any:
+        lowest = splat(0, I16, LANES)
+        for x in overlapping(count, LANES):
+            values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
+            store(dst + x, values)
+            prefetch(src + x * src_size + LOAD_AHEAD, src_bytes)
+            if dst_size > src_size:
+                prefetch(address_of(dst + x) + STORE_AHEAD, dst_bytes)
+        return not any_lane(lowest == -32768)
+
+    @inline
     def by_arithmetic(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
-        lowest, is_tame = splat(0, I16, LANES), _LEAST_SCALE < scale < _MOST_SCALE
-        if is_tame:
-            for x in overlapping(count, LANES):
-                values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
-                store(dst + x, values)
-                prefetch(src + x * src_size + LOAD_AHEAD, src_bytes)
-                if dst_size > src_size:
-                    prefetch(address_of(dst + x) + STORE_AHEAD, dst_bytes)
-        if not is_tame or any_lane(lowest == -32768):
+        is_done = _LEAST_SCALE < scale < _MOST_SCALE
+        if is_done and zero_point == 0:  # as for most weights; LLVM then drops the addition
+            is_done = went_quickly(job, src, dst, count, scale, 0)
+        elif is_done:
+            is_done = went_quickly(job, src, dst, count, scale, zero_point)
+        if not is_done:
             for x in overlapping(count, LANES):
                 store(dst + x, carefully(how, job, src, x, scale, zero_point))
 

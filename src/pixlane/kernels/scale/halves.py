@@ -8,7 +8,6 @@ import numpy as np
 
 from ...runtime.plan import CACHE_BYTES, remembered
 from ...simd.records import Block
-from ..rows.lookup import WINDOW
 from ..rows.pick import copy_stage
 from ..rows.stage import Row
 from .arithmetic import Arithmetic, Axis, Pass, arithmetic_for
@@ -17,10 +16,8 @@ from .blend import taps_for
 from .corners import Rows
 from .info import Recipe
 from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
-from .ways import Ends, Passes, Span, by_filters, by_picking
+from .ways import LOOKED_UP_READS, Ends, Passes, Span, by_filters, by_picking
 
-# Below this many source rows for each output row, two passes beat one. It depends on what a lookup costs.
-_SHARING_RATIO = 1 if WINDOW >= 64 else 1.5
 _NO_ROWS = np.empty(0, np.int64)
 # Where the vertical pass finds its rows: in the source, held in the scratch, or in the source two at a time.
 IN_PLACE, HELD, CORNERS = range(3)
@@ -64,10 +61,10 @@ def _size(block: Block, axis: Axis) -> int:
 
 
 @lru_cache(4096)
-def _apart(arithmetic: Arithmetic, is_two_by_two: bool, shares_rows: bool) -> tuple[Passes, Pass]:
+def _apart(arithmetic: Arithmetic, is_two_by_two: bool, reads: float) -> tuple[Passes, Pass]:
     vertical_first, first, second = arithmetic
     across, down = (second, first) if vertical_first else (first, second)
-    return Passes(across, vertical_first, down.form, is_two_by_two, shares_rows), down
+    return Passes(across, vertical_first, down.form, is_two_by_two, reads), down
 
 
 @remembered
@@ -112,8 +109,9 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Do
     (vertical, top, bottom, _), horizontal, passes, how = y, x[0], None, None
     if not (vertical.picks and horizontal.picks) or recipe.rescales:
         is_two_by_two = vertical.taps <= 2 >= horizontal.taps and recipe.is_plain_linear
-        shares_rows = vertical.inputs <= _SHARING_RATIO * vertical.m
-        passes, how = _apart(arithmetic_for(recipe, vertical, horizontal), is_two_by_two, is_two_by_two and shares_rows)
+        ratio = vertical.inputs / vertical.m if is_two_by_two else 2
+        reads = 1 if ratio <= 1 else LOOKED_UP_READS if ratio <= LOOKED_UP_READS else 2
+        passes, how = _apart(arithmetic_for(recipe, vertical, horizontal), is_two_by_two, reads)
     rows = bottom - top
     across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK)
     down = _down(y, how, across.reading)

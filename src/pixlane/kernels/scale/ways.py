@@ -20,6 +20,9 @@ from .pixels import pixel_lanes
 # Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.
 Span = tuple[Axis, int, int, int]
 
+# Up to this many source rows for each output row, two passes of lookups beat one. It depends on what a lookup costs.
+LOOKED_UP_READS = 1 if WINDOW >= 64 else 1.5
+
 
 class Ends(NamedTuple):
     """The rows that a resize starts from and ends in, and any stages that come first or last.
@@ -41,7 +44,7 @@ class Passes(NamedTuple):
     vertical_first: bool
     down: Form
     is_two_by_two: bool
-    shares_rows: bool  # most source rows feed more than one output row
+    reads: float  # source rows for each output row, rounded up to 1, LOOKED_UP_READS or 2
 
 
 class Way(NamedTuple):
@@ -61,7 +64,7 @@ def _by_corners(job: RowJob, passes: Passes) -> Line | None:
     first, second = (passes.down, form) if passes.vertical_first else (form, passes.down)
     pixel_bytes, has_neighbours = channels * first.src.size, passes.vertical_first and channels in (3, 4)
     is_whole = has_whole_pixels(job) or (has_neighbours and first.src.size == 4)
-    if passes.shares_rows and not (is_whole and channels >= 8):
+    if passes.reads <= (1 if is_whole else LOOKED_UP_READS) and not (is_whole and channels >= 8):
         return None
     if is_whole and form.sums.is_float and first.src.size > 1:
         lanes = pixel_lanes(form, channels)
