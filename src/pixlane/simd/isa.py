@@ -30,7 +30,7 @@ _PACKS = {I16: "packssdw", U16: "packusdw", I8: "packsswb", U8: "packuswb"}
 
 
 HAS_DOUBLE_WINDOWS = TARGET.isa in ("avx2", "avx512vbmi")
-JOINS_WINDOWS = TARGET.isa == "avx512vbmi"  # one pattern chooses from both halves of a double window
+HAS_WIDE_WINDOWS = TARGET.isa == "avx512vbmi"  # a window is a vector, and one pattern chooses from two of them
 BYTE_RUN = TARGET.byte_run
 HAS_BYTE_TABLES = TARGET.isa in ("avx512vbmi", "neon")
 HAS_PARTIAL_STORES = TARGET.has("avx512bw") and VECTOR == 64
@@ -288,18 +288,22 @@ def _low_and_high(low: Vec, high: Vec) -> Vec:
 
 
 @op
-def look_up(row: Any, starts: Ptr, pattern: Ptr, earlier: Vec | None = None) -> Any:
-    """One vector of bytes, each chosen by `pattern` from a window of the row; 128 keeps the `earlier` byte, or is 0.
+def look_up(row: Any, starts: Ptr, pattern: Ptr, shift: Any, earlier: Vec | int | None) -> Any:
+    """One vector of bytes, each chosen by `pattern` from a window of the row.
 
     The vector is cut into TARGET.windows equal parts. Part k reads TARGET.window_bytes at row + starts[k].
-    Where a byte is chosen, the earlier one must be 0.
+    `shift` takes each byte from further along the row: within the same window if the target HAS_WIDE_WINDOWS,
+    so that lookups share its load, else by moving the window.
+
+    Where the pattern is 128, the result is `earlier`. That is 0, or the result of a lookup that chose only there,
+    or None for a value that does not matter, which is quicker.
     """
-    addresses = [row + load_constant(starts + k, 0) for k in range(TARGET.windows)]
+    addresses = [row + (0 if HAS_WIDE_WINDOWS else shift) + load_constant(starts + k, 0) for k in range(TARGET.windows)]
     table, indices = load_blocks(addresses, U8, TARGET.window_bytes), load_constant(pattern, VECTOR)
-    if TARGET.isa == "avx512vbmi":
-        chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, indices.ir))
-        return select(indices < 128, chosen, 0 if earlier is None else earlier)
-    return _shuffled(table, indices) if earlier is None else _shuffled(table, indices) | earlier
+    if HAS_WIDE_WINDOWS:
+        chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, (indices + shift).ir))
+        return chosen if earlier is None else select(indices < 128, chosen, earlier)
+    return _shuffled(table, indices) | (0 if earlier is None else earlier)
 
 
 def _shuffled(table: Vec, indices: Vec) -> Any:
@@ -323,18 +327,19 @@ def _from_two(table: Vec, indices: Vec) -> Vec:
 
 
 @op
-def look_up_double(row: Any, starts: Ptr, patterns: Ptr) -> Any:
+def look_up_double(row: Any, starts: Ptr, patterns: Ptr, shift: Any, earlier: int | None) -> Any:
     """Two rounds of `look_up` whose windows lie side by side, if HAS_DOUBLE_WINDOWS. Part k reads at row + starts[2k].
 
-    Unless the target JOINS_WINDOWS, it shuffles them apart:
+    Unless the target HAS_WIDE_WINDOWS, it shuffles them apart:
 
     a = a0 a1    the two windows of part 0, after their shuffle
     b = b0 b1    result = a0|a1  b0|b1
     """
-    if JOINS_WINDOWS:
-        indices = load_constant(patterns, VECTOR)
-        return select(indices < 128, _from_two(at(row + load_constant(starts, 0), U8).load(2 * VECTOR), indices), 0)
-    tables = [at(row + load_constant(starts + 2 * k, 0), U8).load(VECTOR) for k in (0, 1)]
+    if HAS_WIDE_WINDOWS:
+        table, indices = at(row + load_constant(starts, 0), U8).load(2 * VECTOR), load_constant(patterns, VECTOR)
+        chosen = _from_two(table, indices + shift)
+        return chosen if earlier is None else select(indices < 128, chosen, earlier)
+    tables = [at(row + shift + load_constant(starts + 2 * k, 0), U8).load(VECTOR) for k in (0, 1)]
     a, b = (_x86("pshufb", U8, tables[k], load_constant(patterns + k * VECTOR, VECTOR)).view(I32) for k in (0, 1))
     return (_low_and_high(a, b) | joined([a[4:], b[:4]])).view(U8)
 

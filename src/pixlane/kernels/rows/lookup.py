@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import aligned_table
-from ...simd.isa import HAS_DOUBLE_WINDOWS, JOINS_WINDOWS, look_up, look_up_double
+from ...simd.isa import HAS_DOUBLE_WINDOWS, HAS_WIDE_WINDOWS, look_up, look_up_double
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at, cast, load, lowest_lane, select, store
@@ -28,6 +28,7 @@ WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
 LONGEST_ROW = 1 << 19  # bytes; planning takes about 30 for each, so longer rows go another way
 PART = VECTOR // WINDOWS  # the bytes of a vector that one window feeds
 DOUBLE = -2  # as a number of rounds: two, whose windows lie side by side and are loaded as one
+MOST_REACH = 48 if HAS_WIDE_WINDOWS else LONGEST_ROW  # how far a program can be shifted
 USUAL_TWO = DOUBLE if HAS_DOUBLE_WINDOWS else 2
 
 
@@ -39,45 +40,48 @@ class Program(NamedTuple):
 
 @native
 def program_writer() -> Callable[..., int]:
-    def write(offsets: int, parts: int, low: int, high: int, rounds: int, starts: int, patterns: int) -> int:
+    def write(
+        offsets: int, parts: int, low: int, high: int, spare: int, rounds: int, starts: int, patterns: int
+    ) -> int:
         """Cover each part's bytes with windows from left to right. Returns the rounds that this takes.
 
-        Told that number, it also writes them.
+        Told that number, it also writes them. The last `spare` bytes of a window are not used.
         """
         most, can_double = 1, HAS_DOUBLE_WINDOWS and high - low >= 2 * WINDOW
         for part in range(parts):
             wanted, turn = load(at(offsets, I64) + part * PART, PART), 0
             lowest = lowest_lane(wanted)
             double = min(lowest, high - 2 * WINDOW)
-            can_double = can_double and lowest_lane(select(wanted < double + 2 * WINDOW, ZERO, wanted)) == ZERO
+            can_double = can_double and lowest_lane(select(wanted < double + 2 * WINDOW - spare, ZERO, wanted)) == ZERO
             while lowest < ZERO or turn < max(rounds, 0 - rounds):
                 start = min(lowest, high - WINDOW) if lowest < ZERO else low
                 slot = (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS
-                found = wanted < start + WINDOW
+                found = wanted < start + WINDOW - spare
                 if rounds == DOUBLE:
                     start, slot = double + turn * WINDOW, 2 * part + turn
-                    found = wanted < start + WINDOW * (1 + int(JOINS_WINDOWS))
+                    found = wanted < start + WINDOW * (1 + int(HAS_WIDE_WINDOWS))
                 if rounds:
                     at(starts, I64)[slot] = start
                     store(at(patterns, U8) + slot * PART, cast(select(found, wanted - start, 128), U8))
                 wanted, turn = select(found, ZERO, wanted), turn + 1
                 lowest = lowest_lane(wanted)
             most = max(most, turn)
-        return DOUBLE if most == 2 and can_double else most
+        return DOUBLE if most > 1 and can_double else most
 
     return write
 
 
-def plan_program(offsets: np.ndarray, extent: tuple[int, int]) -> Program:
+def plan_program(offsets: np.ndarray, extent: tuple[int, int], reach: int = 0) -> Program:
     """The program that gathers the bytes at these offsets, which are dense int64 and fill whole vectors.
 
-    It reads only within `extent`, which must hold a window.
+    It can be shifted by up to `reach` bytes. It reads only within `extent`, which must hold that and a window.
     """
-    parts, writer = offsets.size // PART, program_writer()
-    rounds = invoke(writer, offsets, parts, *extent, 0, 0, 0)
+    parts, writer, (low, high) = offsets.size // PART, program_writer(), extent
+    bounds = (low, high, reach) if HAS_WIDE_WINDOWS else (low, high - reach, 0)
+    rounds = invoke(writer, offsets, parts, *bounds, 0, 0, 0)
     slots = parts * abs(rounds)
     starts, patterns = np.empty(slots, np.int64), aligned_table(slots * PART, np.uint8)
-    invoke(writer, offsets, parts, *extent, rounds, starts, patterns)
+    invoke(writer, offsets, parts, *bounds, rounds, starts, patterns)
     return Program(rounds, starts, patterns)
 
 
@@ -91,32 +95,41 @@ def covering(count: int, lanes: int) -> np.ndarray:
     return elements
 
 
-@op
-def one_round(rows: tuple[Vec, ...], program: Any, slot: Any, earlier: Vec | None = None) -> Vec:
-    starts, patterns = _tables(program, slot)
-    shares = [None] * len(rows) if earlier is None else earlier.pieces(VECTOR)
-    return joined([look_up(row, starts, patterns, share) for row, share in zip(rows, shares, strict=True)])
-
-
-@op
-def double_round(rows: tuple[Vec, ...], program: Any, slot: Any) -> Vec:
-    return joined([(look_up_double if HAS_DOUBLE_WINDOWS else look_up)(row, *_tables(program, slot)) for row in rows])
-
-
 def _tables(program: Any, slot: Any) -> tuple[Ptr, Ptr]:
     return program.starts + slot * WINDOWS, program.patterns + slot * VECTOR
 
 
-@inline
-def gather(rows: tuple[int, ...], program: Any, rounds: int, vector: int) -> Vec:
-    """One vector of the program's bytes from each row, end to end. A constant `rounds` removes the loop."""
-    slot = vector * rounds
-    picked: Vec = double_round(rows, program, 2 * vector) if rounds == DOUBLE else one_round(rows, program, slot)
-    if rounds > 1:
-        picked = one_round(rows, program, slot + 1, picked)
-    for turn in range(2, rounds):
-        picked = one_round(rows, program, slot + turn, picked)
-    return picked
+@op
+def next_round(rows: tuple[Vec, ...], program: Any, slot: Any, shift: Any, earlier: Vec) -> Vec:
+    shares = zip(rows, earlier.pieces(VECTOR), strict=True)
+    return joined([look_up(row, *_tables(program, slot), shift, share) for row, share in shares])
+
+
+def _gatherer(blank: int | None) -> Callable[..., Vec]:
+    """`blank` is what the offset ZERO yields."""
+
+    def opening(find: Callable[..., Vec]) -> Callable[..., Vec]:
+        return op(
+            lambda rows, tables, slot, shift: joined([find(x, *_tables(tables, slot), shift, blank) for x in rows])
+        )
+
+    single, double = opening(look_up), opening(look_up_double if HAS_DOUBLE_WINDOWS else look_up)
+
+    @inline
+    def gather(rows: tuple[int, ...], program: Any, rounds: int, vector: int, shift: int) -> Vec:
+        """One vector of the program's bytes from each row, end to end. A constant `rounds` removes the loop."""
+        slot = vector * abs(rounds)
+        picked = double(rows, program, slot, shift) if rounds == DOUBLE else single(rows, program, slot, shift)
+        if rounds > 1:
+            picked = next_round(rows, program, slot + 1, shift, picked)
+        for turn in range(2, rounds):
+            picked = next_round(rows, program, slot + turn, shift, picked)
+        return picked
+
+    return gather
+
+
+gather, gather_with_zeros = _gatherer(None), _gatherer(0)
 
 
 class Lookups(NamedTuple):
@@ -141,11 +154,11 @@ def filler(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
 
 
 def sweeper(lanes: int, fetch: Callable[..., Any], finish: Callable[..., Vec]) -> Callable[..., None]:
-    """A `filler` of `finish(fetch(sources, plan, rounds, vector), given)`, with a loop for each usual `rounds`."""
+    """A `filler` of `finish(fetch(sources, plan, rounds, vector, 0), given)`, with a loop for each usual `rounds`."""
 
     @inline
     def make(sources: tuple[int, ...], plan: Lookups, rounds: int, vector: int, given: Any) -> Vec:
-        return finish(fetch(sources, plan, rounds, vector), given)
+        return finish(fetch(sources, plan, rounds, vector, 0), given)
 
     fill = filler(lanes, make)
 

@@ -20,7 +20,7 @@ from .lookup import (
     Lookups,
     as_they_are,
     covering,
-    gather,
+    gather_with_zeros,
     lookup_stage,
     plan_program,
     sweeper,
@@ -38,12 +38,12 @@ def scatter_first(rows: tuple[Any, ...], vectors: Any, count: Any) -> None:
 
 @native
 def pick_bytes() -> Callable[..., None]:
-    whole_vectors = sweeper(VECTOR, gather, as_they_are)
+    whole_vectors = sweeper(VECTOR, gather_with_zeros, as_they_are)
 
     @inline
     def any_width(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, _: int) -> None:
         if plan.width < VECTOR:
-            scatter_first(targets, gather(sources, plan, plan.rounds, 0), plan.width)
+            scatter_first(targets, gather_with_zeros(sources, plan, plan.rounds, 0, 0), plan.width)
         else:
             whole_vectors(sources, targets, plan, 0)
 

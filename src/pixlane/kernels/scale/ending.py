@@ -94,8 +94,8 @@ def finished(plan: _Ending, kind: Kind, channels: int, is_quick: bool, src: Any)
     lookups, lanes, results = 4 // kind.size, VECTOR // kind.size, []
     for vector in range(channels):
         slots = range(vector * lookups, (vector + 1) * lookups)
-        picked = joined([look_up(src, plan.starts + slot * WINDOWS, plan.patterns + slot * VECTOR) for slot in slots])
-        pixels = picked.view(I32).to(F32)
+        picked = [look_up(src, plan.starts + slot * WINDOWS, plan.patterns + slot * VECTOR, 0, 0) for slot in slots]
+        pixels = joined(picked).view(I32).to(F32)
         a, b, c = (load_constant(plan.terms + (vector * _TERMS + term) * lanes, lanes) for term in range(_TERMS))
         if is_quick:
             values = multiply_add(pixels, a, multiply_add(pixels, b, c))

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from ...runtime.kernel import MicroKernel
 from ...runtime.plan import aligned
-from ...simd.isa import BYTE_RUN
+from ...simd.isa import BYTE_RUN, HAS_WIDE_WINDOWS
 from ...simd.kinds import F32, F64, I16, I64, U8, unsigned
 from ...simd.language import native
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
-from ..rows.lookup import LONGEST_ROW, PART, WINDOW
+from ..rows.lookup import LONGEST_ROW, MOST_REACH, PART, WINDOW
 from ..rows.stage import Stage
 from ..rows.transpose import SPAN, from_tile, to_tile
 from .arithmetic import Pass
@@ -109,8 +109,9 @@ def _has_runs(job: RowJob) -> bool:
     is_short, is_a_peers = form.split and form.sums is I16, form.src is form.dst is U8 and BYTE_RUN == 4
     if not (is_short or is_a_peers) or not _can_look_up(job):
         return False
-    span = PART // BYTE_RUN * job.pixels / len(table.first) + BYTE_RUN * job.channels
-    return table.taps <= 4 or (span <= 2 * WINDOW and table.taps <= MOST_RUNS * BYTE_RUN)
+    reach = (table.taps - BYTE_RUN) * job.channels
+    span = PART // BYTE_RUN * job.pixels / len(table.first) + BYTE_RUN * job.channels + reach * HAS_WIDE_WINDOWS
+    return reach <= MOST_REACH and (table.taps <= 4 or (span <= 2 * WINDOW and table.taps <= MOST_RUNS * BYTE_RUN))
 
 
 def _transposed_stage(job: RowJob) -> Stage:

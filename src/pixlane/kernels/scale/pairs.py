@@ -13,7 +13,18 @@ from ...simd.ops import at, load_constant
 from ...simd.records import Block
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
-from ..rows.lookup import WINDOW, ZERO, Lookups, as_they_are, covering, gather, lookup_stage, plan_program, sweeper
+from ..rows.lookup import (
+    WINDOW,
+    ZERO,
+    Lookups,
+    as_they_are,
+    covering,
+    gather,
+    gather_with_zeros,
+    lookup_stage,
+    plan_program,
+    sweeper,
+)
 from ..rows.stage import GROUP, Stage
 from .arithmetic import Form, Pass
 from .blend import as_unsigned, join_bytes, taps_for
@@ -63,19 +74,19 @@ def weigh_bytes(form: Form, picked: Vec, plan: Lookups, vector: Any) -> Any:
 
 def tap_fetcher(form: Form) -> Callable[..., Any]:
     """The function that gives a vector of each row: the sums if they are integers, else the taps and their weights."""
-    lookups, is_float = 2 if form.src.size > 2 else 1, form.sums.is_float
+    lookups, find = 2 if form.src.size > 2 else 1, gather_with_zeros if form.src.is_float else gather
 
     @inline
-    def fetch_floats(rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int) -> Any:
-        picked = gather(rows, plan, rounds, vector * lookups)
-        more = gather(rows, plan, rounds, vector * 2 + 1) if lookups == 2 else picked
+    def fetch_floats(rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int, shift: int) -> Any:
+        picked = find(rows, plan, rounds, vector * lookups, shift)
+        more = find(rows, plan, rounds, vector * 2 + 1, shift) if lookups == 2 else picked
         return float_taps(form, picked, more, plan, vector)
 
     @inline
-    def sum_bytes(rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int) -> Any:
-        return weigh_bytes(form, gather(rows, plan, rounds, vector), plan, vector)
+    def sum_bytes(rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int, shift: int) -> Any:
+        return weigh_bytes(form, find(rows, plan, rounds, vector, shift), plan, vector)
 
-    return fetch_floats if is_float else sum_bytes
+    return fetch_floats if form.sums.is_float else sum_bytes
 
 
 @native

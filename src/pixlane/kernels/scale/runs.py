@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import aligned_take, remembered
-from ...simd.isa import BYTE_RUN, accumulate_runs, saturate, wrapped_to_short
+from ...simd.isa import BYTE_RUN, HAS_WIDE_WINDOWS, accumulate_runs, saturate, wrapped_to_short
 from ...simd.kinds import I8, I16, I32
 from ...simd.language import inline, native, op
 from ...simd.ops import load_constant, splat
@@ -52,11 +52,6 @@ def no_sums(form: Form) -> Any:
 
 
 @op
-def moved(rows: tuple[Vec, ...], distance: Vec) -> Any:
-    return tuple(row + distance for row in rows)
-
-
-@op
 def add_products(form: Form, sums: tuple[Vec, ...], picked: Vec, how: _Runs, slot: Vec) -> Any:
     pixels, start = as_unsigned(picked.view(form.src)), how.weights + slot * (len(sums) * VECTOR)
     weights = [load_constant(start + digit * VECTOR, VECTOR).view(I8) for digit in range(len(sums))]
@@ -77,7 +72,7 @@ def sum_runs(form: Form) -> Callable[..., None]:
     def add_run(sums: Any, rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int, run: int, runs: int) -> Any:
         how = read(_Runs, plan.extra)
         distance = 0 if run == 0 else how.last if run == runs - 1 else run * how.move
-        return add_products(form, sums, gather(moved(rows, distance), plan, rounds, vector), how, vector * runs + run)
+        return add_products(form, sums, gather(rows, plan, rounds, vector, distance), how, vector * runs + run)
 
     @inline
     def summed(rows: tuple[int, ...], plan: Lookups, rounds: int, vector: int, runs: int) -> Any:
@@ -100,6 +95,8 @@ def sum_runs(form: Form) -> Callable[..., None]:
             fill(sources, targets, plan, 1, 2)
         elif plan.rounds == 1 and runs == 3:
             fill(sources, targets, plan, 1, 3)
+        elif plan.rounds == USUAL_TWO and runs == 3 and HAS_WIDE_WINDOWS:
+            fill(sources, targets, plan, USUAL_TWO, 3)
         elif plan.rounds == USUAL_TWO:
             fill(sources, targets, plan, USUAL_TWO, runs)
         else:
@@ -152,5 +149,5 @@ def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     plan = _Runs(weights, runs, BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding)
     offsets = np.multiply(table.first, channels, dtype=np.int64).take(places.output) + places.within
     reads, width = max(pixels * channels, WINDOW + last), max(outputs * channels, LANES)
-    lookups = Lookups(*plan_program(offsets, (0, reads - last)), width, Block(plan))
+    lookups = Lookups(*plan_program(offsets, (0, reads), last), width, Block(plan))
     return Stage(sum_runs(form).address, Block(lookups), reads, width * form.dst.size, _BLOCK)
