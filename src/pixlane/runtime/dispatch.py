@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +19,8 @@ Planner = Callable[..., Plan]
 PLANS = BoundedCache()
 LARGE_PLAN_BYTES = 256 << 10  # such a plan is too costly to make twice
 _seen = array("q", bytes(8 * 1021))
+RECENT = [builtins.Recent(*[None] * 6)] * (1 << builtins.RECENT_BITS)
+_repeat = builtin(globals(), "_repeat", builtins.repeater, RECENT)
 _describe = builtin(globals(), "_describe", builtins.describer)
 _launch = builtin(globals(), "_launch", builtins.launcher, pool.POOL)
 
@@ -40,6 +43,9 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
 
 def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> np.ndarray:
     """Run `planner`'s plan on anything array-like. Only arguments that have not been seen are checked."""
+    found: np.ndarray | int = _repeat(planner, options, arrays, threads.current)
+    if type(found) is np.ndarray:
+        return found
     try:
         plan = PLANS.get(key := (planner, options, _describe(options, arrays)))
     except TypeError:  # a list or an array among the options
@@ -48,6 +54,9 @@ def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) ->
         if not key[2] or not _is_prepared(arrays):
             return _call_on_anything(planner, options, arrays)
         plan = _new_plan(key, arrays)
+    elif (not plan.is_parallel or threads.current == 1) and plan.nbytes <= LARGE_PLAN_BYTES:
+        allocate = partial(np.empty, plan.result.shape, plan.result.dtype)
+        RECENT[found] = builtins.Recent(*key, threads.current, plan.block, allocate)
     return launch(plan, arrays)
 
 

@@ -17,12 +17,13 @@ from .system import external
 # Words after an object's header, as the C ABIs of NumPy 2 and of CPython fix them.
 DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS = range(7)  # of an array
 DESCR_CODES, ITEM_SIZE = 1, 3  # of a dtype; the codes are its kind, character, byte order and number
-LENGTH = FLOAT_BITS = 0  # of a tuple, and of a float
+LENGTH = FLOAT_BITS = 0  # of a tuple or bytes, and of a float
 _HEADER = object.__basicsize__
 _METH_FASTCALL = 0x80
 
 as_int, from_int = external("PyLong_AsLongLong"), external("PyLong_FromLongLong")
-tuple_item, release = external("PyTuple_GetItem"), external("Py_DecRef")
+tuple_item, list_item = external("PyTuple_GetItem"), external("PyList_GetItem")
+hold, release = external("Py_IncRef"), external("Py_DecRef")
 new_bytes, bytes_data = external("PyBytes_FromStringAndSize"), external("PyBytes_AsString")
 
 
@@ -47,6 +48,7 @@ class Known(NamedTuple):
     ndarray: Any
     tuple: Any
     float: Any
+    int: Any
     extra: Any  # one more, of the builtin's own choosing
 
 
@@ -71,7 +73,7 @@ def builtin(namespace: dict[str, Any], name: str, variant: Callable[[], Variant]
         label = ctypes.create_string_buffer(name.encode())
         method = (ctypes.c_int64 * 4)(ctypes.addressof(label), variant().address, _METH_FASTCALL, 0)
         _keep_forever((label, method))
-        namespace[name] = _new_function(method, (np.ndarray, tuple, float, extra), None)
+        namespace[name] = _new_function(method, (np.ndarray, tuple, float, int, extra), None)
         return namespace[name](*arguments)
 
     return load_and_call
