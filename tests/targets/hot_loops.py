@@ -41,7 +41,7 @@ VARIANTS = {
     "from_tile": from_tile(U8),
     "ending": ending(F32, 3, False),
     "yuv": yuv_to_rgb("nv12", True),
-    "roi channels": pool_channels(form_for(F32, False), 32),
+    "roi channels": pool_channels(form_for(F32, False), 32, False),
     "roi planes": pool_planes(form_for(F32, False), 8, True),
     "roi backward": spread_gradients(F32, 32),
     "quantize": converter(conversion(F32, U8, False)),

@@ -43,8 +43,11 @@ def store(pointer: Ptr, value: Vec) -> None:
 
 @op
 def stream(pointer: Ptr, value: Vec) -> None:
-    """Store a whole cache line straight to memory. The next atomic operation makes it visible to other threads."""
-    stored = builder().store(value.ir, pointer.typed(value.lanes), align=64)
+    """Store straight to memory, at a multiple of the value's size. It pays only where stores fill whole cache lines.
+
+    The next atomic operation makes it visible to other threads.
+    """
+    stored = builder().store(value.ir, pointer.typed(value.lanes), align=value.lanes * value.kind.size)
     stored.set_metadata("nontemporal", builder().module.add_metadata([ir_type(I32)(1)]))
 
 

@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 from ...runtime.plan import aligned
 from ...simd.isa import multiply_add
 from ...simd.kinds import I64, unsigned
-from ...simd.language import inline, native
+from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, load, prefetch, splat, store
+from ...simd.ops import BLOCK, at, prefetch, splat
 from ...simd.records import Address, read
 from ...simd.system import call
 from ..rows.transpose import SPAN, from_tile
+from ..rows.turned import lead_of, load_turned, store_turned
 from ..rows.walk import copy_elements
 from .boxes import Level, Pooling, Taps, table_bytes, taps_at
 from .pooling import Form, Job, groups_of, larger, map_of, real, stored
 
 STORE_AHEAD = 4096  # bytes
+LARGE_BYTES = 10 << 20  # a result of this size would push the maps out of the cache
 
 
 class Channels(NamedTuple):
@@ -28,14 +30,17 @@ class Channels(NamedTuple):
     staged: int  # a box's result, if its channels do not lie together; else 0
     planes: int  # their addresses in the result
     from_tile: int  # transposes the staged result, if its planes are dense and large enough; else 0
+    streams: int = False  # the result is large, and dense in whole blocks
     first: int = 0  # the result's channel for the maps' first
 
 
-def plan_channels(form: Form, pooling: Pooling, job: Job) -> tuple[Channels, int]:
+def plan_channels(form: Form, pooling: Pooling, job: Job, boxes: int) -> tuple[Channels, int]:
     """The layout of the scratch, and its size."""
     size, bins, planes = form.kind.size, pooling.rows * pooling.columns, aligned(table_bytes(pooling))
     if job.channel_stride == size:
-        return Channels(0, 0, 0), planes
+        pixel = job.channels * size
+        is_dense = (job.stride, job.pitch, job.box_stride) == (pixel, pooling.columns * pixel, bins * pixel)
+        return Channels(0, 0, 0, is_dense and pixel % BLOCK == 0 and boxes * bins * pixel > LARGE_BYTES), planes
     staged = planes + aligned(8 * job.channels)
     is_dense = (job.stride, job.pitch) == (size, pooling.columns * size) and bins * size >= SPAN
     transposer = from_tile(unsigned(size)).address if is_dense and job.channels * size % 16 == 0 else 0
@@ -43,8 +48,17 @@ def plan_channels(form: Form, pooling: Pooling, job: Job) -> tuple[Channels, int
 
 
 @native
-def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
+def pool_channels(form: Form, lanes: int, turns: bool) -> Callable[..., None]:
+    """It takes the boxes in `box_sorter`'s order, and `turns` the vectors of maps that may not be aligned."""
     kind, size, sums, step_bytes = form.kind, form.kind.size, form.sums, lanes * form.kind.size
+
+    @op
+    def read_step(address: Any, lead: Any) -> Any:
+        return load_turned(address, kind, lanes, lead) if turns else at(address, kind).load(lanes)
+
+    @op
+    def write_step(address: Any, values: Any, lead: Any, streams: bool) -> None:
+        store_turned(address, values, lead, streams) if turns else at(address, kind).store(values)
 
     @inline
     def weighted_sum(job: Job, level: Level, src: int, down: Taps, across: Taps, row: int, column: int) -> Any:
@@ -53,7 +67,7 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
         for x in range(across.groups[column], across.groups[column + 1]):
             line, top = splat(0, sums, lanes), src + across.inputs[x] * level.stride
             for y in range(down.groups[row], down.groups[row + 1]):
-                values = load(at(top + down.inputs[y] * level.pitch, kind), lanes)
+                values = read_step(top + down.inputs[y] * level.pitch, lead_of(src))
                 line = multiply_add(real(form, job, values), down.weights[y], line)
             total = multiply_add(line, across.weights[x], total)
         return total
@@ -89,7 +103,8 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
         down, across = taps_at(pooling, scratch, 0, sums), taps_at(pooling, scratch, 1, sums)
         stride = job.channels * size if plan.staged else job.stride
         pitch = pooling.columns * stride if plan.staged else job.pitch
-        for box in range(begin, end):
+        for item in range(begin, end):
+            box = at(workspace, I64)[item]
             call(job.read_box, job.pooling, arrays[0], box, scratch)
             level, src = map_of(pooling, operands, scratch, workspace)
             dst = arrays[pooling.level_count + 1] + box * job.box_stride + plan.first * job.channel_stride
@@ -99,8 +114,11 @@ def pool_channels(form: Form, lanes: int) -> Callable[..., None]:
                     for channel in overlapping(job.channels, lanes):
                         place = row * pitch + column * stride + channel * size
                         values = pool_bin(job, level, src + channel * size, down, across, row, column)
-                        store(at(target + place, kind), values)
-                        prefetch(soon + place, step_bytes)
+                        if turns and plan.streams and dst % BLOCK == 0:
+                            write_step(target + place, values, lead_of(src + channel * size), True)
+                        else:
+                            write_step(target + place, values, lead_of(src + channel * size), False)
+                            prefetch(soon + place, step_bytes)
             if plan.staged:
                 unstage(job, pooling, plan, scratch, dst)
 

@@ -21,17 +21,18 @@ from ...runtime.checks import (
     shown,
 )
 from ...runtime.kernel import MicroKernel, choose
-from ...runtime.plan import Plan, Spec, output, parts_for
+from ...runtime.plan import Plan, Spec, aligned, output, parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import kind_of, unsigned
 from ...simd.language import Variant
 from ...simd.ops import BLOCK
 from ...simd.records import Block
-from ...simd.target import REGISTER_BYTES
+from ...simd.target import REGISTER_BYTES, VECTOR
 from ..rows.transpose import to_tile
 from ..rows.walk import number_code
 from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker, box_reader
 from .channels import Slab, plan_channels, pool_channels, slab_copier
+from .order import Sorting, box_sorter
 from .planes import RUN, plan_planar, pool_planes
 from .pooling import Form, Job, form_for
 
@@ -112,7 +113,7 @@ def pooled_shape(rois: Any, src: Any, layout: str, size: Any) -> tuple[int, ...]
 
 def describe_pooling(rois: Any, maps: Sequence[Any], layout: str, options: Options) -> Pooling:
     like, rows, columns = one_of("like", options.like, LIKES), *as_size("size", options.size, MAX_BINS)
-    aligned = like in (None, "onnx") if options.aligned is None else as_flag("aligned", options.aligned)
+    is_aligned = like in (None, "onnx") if options.aligned is None else as_flag("aligned", options.aligned)
     takes_maximum = one_of("mode", options.mode, ("avg", "max")) == "max"
     mode = AVERAGE if not takes_maximum else ONNX_MAXIMUM if like == "onnx" else MAXIMUM
     ratio = max(as_integer("sampling_ratio", options.sampling_ratio, -1, MAX_RATIO), 0)  # torchvision's default is -1
@@ -137,7 +138,7 @@ def describe_pooling(rois: Any, maps: Sequence[Any], layout: str, options: Optio
     samples = bins * ratio if ratio else 4 * side + 16 * bins + 32
     capacity = 2 * samples + 2 * bins + 8 if takes_maximum else min(2 * samples, 2 * side + 8 * bins) + 8 & -2
     boxes = number_code(rois.dtype), rois.strides[0], rois.strides[1], options.box_scale
-    rules = rows, columns, ratio, aligned, like == "acl", mode, in_float32
+    rules = rows, columns, ratio, is_aligned, like == "acl", mode, in_float32
     return Pooling(Block(*levels), len(levels), as_nchw(maps[0].shape, layout, 1)[0], *boxes, *rules, capacity)
 
 
@@ -163,22 +164,36 @@ class _Work(NamedTuple):
     def levels(self) -> Sequence[Level]:
         return self.pooling.levels.records  # type: ignore[no-any-return]
 
-    def step(self, function: Variant, layout: Any) -> Step:
+    def step(self, function: Variant, layout: Any, first: int = 0) -> Step:
         nanoseconds = len(self.boxes) * (500 + 0.7 * self.job.channels * self.pooling.rows * self.pooling.columns)
         job, count = Block(self.job._replace(scratch=Block(layout))), len(self.boxes)
-        return Step(function.address, job, count, parts_for(count, nanoseconds), first=self.boxes.start)
+        return Step(function.address, job, count, parts_for(count, nanoseconds), first=first)
+
+    def sorting(self) -> tuple[Step, int]:
+        """The step that puts the boxes in order, and the workspace that this takes."""
+        job = Sorting(self.job.pooling, self.boxes.start, self.boxes.stop)
+        return Step(box_sorter().address, Block(job), 1, 1), aligned(8 * len(self.boxes))
 
 
-def _by_channels(work: _Work, first: int = 0, most: int = 128) -> tuple[list[Step], int, int]:
-    """The steps, their scratch and their workspace. A vector has at most `most` lanes."""
-    lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // work.form.sums.size, most)
-    layout, scratch = plan_channels(work.form, work.pooling, work.job)
-    return [work.step(pool_channels(work.form, lanes), layout._replace(first=first))], scratch, 0
+def _channels_step(work: _Work, first: int = 0, is_slab: bool = False) -> tuple[Step, int]:
+    """With its scratch."""
+    form = work.form
+    lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // form.sums.size, 64 if is_slab else 128)
+    # Turning costs two loads, which only eight registers of a cache line each repay.
+    turns = not is_slab and form.kind is form.sums and VECTOR == 64 and lanes * form.kind.size >= 8 * VECTOR
+    layout, scratch = plan_channels(form, work.pooling, work.job, len(work.boxes))
+    return work.step(pool_channels(form, lanes, turns), layout._replace(first=first)), scratch
 
 
-def copies_of(pooling: Pooling, channels: int, size: int) -> tuple[list[Level], int]:
-    """The levels as dense copies of some channels, with those last, and the bytes that all of them take."""
-    copies, end = [], 0
+def _by_channels(work: _Work) -> tuple[list[Step], int, int]:
+    """The steps, their scratch and their workspace."""
+    (sort, workspace), (pool, scratch) = work.sorting(), _channels_step(work)
+    return [sort, pool], scratch, workspace
+
+
+def copies_of(pooling: Pooling, channels: int, size: int, start: int = 0) -> tuple[list[Level], int]:
+    """The levels as dense copies of some channels, with those last, from offset `start` on. Also where they end."""
+    copies, end = [], start
     for level in pooling.levels.records:
         pitch = level.width * channels * size
         copies.append(
@@ -199,7 +214,8 @@ def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
     size, images, channels = work.form.kind.size, work.pooling.images, work.job.channels
     pixels = images * sum(level.height * level.width for level in work.levels)
     count = next((n for n in (128, 64) if n <= channels and n * pixels * size <= SLAB_BYTES), LEAST_SLAB)
-    (copies, workspace), steps = copies_of(work.pooling, count, size), []
+    sort, start = work.sorting()
+    (copies, workspace), steps = copies_of(work.pooling, count, size, start), [sort]
     pooling = work.pooling._replace(levels=Block(*copies))
     on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
     for first in (min(start, channels - count) for start in range(0, channels, count)):
@@ -207,8 +223,8 @@ def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
             slab = Slab(Block(level), Block(copy), operand, first, count, to_tile(unsigned(size)).address)
             rows = images * level.height
             steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
-        pooled, scratch, _ = _by_channels(on_copy, first, 64)
-        steps += pooled
+        pool, scratch = _channels_step(on_copy, first, is_slab=True)
+        steps.append(pool)
     return steps, max(scratch, 8 * count), workspace
 
 
@@ -216,7 +232,7 @@ def _by_planes(work: _Work) -> tuple[list[Step], int, int]:
     group = 8 if work.job.channels >= 8 else min(work.job.channels, 3)
     is_dense = all(level.stride == work.form.kind.size and level.width >= RUN for level in work.levels)
     layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
-    return [work.step(pool_planes(work.form, group, is_dense), layout)], scratch, 0
+    return [work.step(pool_planes(work.form, group, is_dense), layout, work.boxes.start)], scratch, 0
 
 
 def _repays_a_copy(data: RoiAlignSelector) -> bool:
