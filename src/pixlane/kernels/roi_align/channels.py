@@ -133,6 +133,7 @@ class Slab(NamedTuple):
     operand: int
     first: int
     channels: int
+    rows: int  # that follow each other without a gap, and go as one
     to_tile: int
 
 
@@ -141,13 +142,15 @@ def slab_copier() -> Callable[..., None]:
     def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
         slab, planes = read(Slab, args), at(scratch, I64)
         level, copy = read(Level, slab.source), read(Level, slab.copy)
-        for item in range(begin, end):
-            image = at(operands, I64)[slab.operand] + item // level.height * level.batch_stride
-            row = image + item % level.height * level.pitch
+        item = begin
+        while item < end:
+            y = item % level.height
+            rows = min(slab.rows, min(end - item, level.height - y))
+            row = at(operands, I64)[slab.operand] + item // level.height * level.batch_stride + y * level.pitch
             for channel in range(slab.channels):
                 planes[channel] = row + (slab.first + channel) * level.channel_stride
-                for x in range(0, level.width * level.stride, 64):  # the hardware cannot follow this many planes
-                    prefetch(planes[channel] + level.pitch + x)
-            call(slab.to_tile, planes, slab.channels, 0, level.width, workspace + copy.in_workspace + item * copy.pitch)
+            target = workspace + copy.in_workspace + item * copy.pitch
+            call(slab.to_tile, planes, slab.channels, 0, rows * level.width, target)
+            item += rows
 
     return task

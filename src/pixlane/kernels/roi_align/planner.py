@@ -28,7 +28,7 @@ from ...simd.language import Variant
 from ...simd.ops import BLOCK
 from ...simd.records import Block
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ..rows.transpose import to_tile
+from ..rows.transpose import SPAN, to_tile
 from ..rows.walk import number_code
 from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker, box_reader
 from .channels import Slab, plan_channels, pool_channels, slab_copier
@@ -39,6 +39,7 @@ from .pooling import Form, Job, form_for
 DTYPES = ("float16", "float32", "float64", "uint8", "int8")
 LIKES = (None, "torchvision", "onnx", "acl")
 LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
+SLAB_RUN = 1024  # pixels to read from a plane at a time, so that the hardware prefetches them
 MAX_BINS, MAX_RATIO, MAX_LEVELS, MAX_SCALE = 4096, 1024, 16, 1e9
 
 
@@ -214,13 +215,15 @@ def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
     size, images, channels = work.form.kind.size, work.pooling.images, work.job.channels
     pixels = images * sum(level.height * level.width for level in work.levels)
     count = next((n for n in (128, 64) if n <= channels and n * pixels * size <= SLAB_BYTES), LEAST_SLAB)
+    transposer = to_tile(unsigned(size), 64 if size >= 4 else SPAN)  # whole cache lines, if from 16 planes or fewer
     sort, start = work.sorting()
     (copies, workspace), steps = copies_of(work.pooling, count, size, start), [sort]
     pooling = work.pooling._replace(levels=Block(*copies))
     on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
     for first in (min(start, channels - count) for start in range(0, channels, count)):
         for operand, (level, copy) in enumerate(zip(work.levels, copies, strict=True), 1):
-            slab = Slab(Block(level), Block(copy), operand, first, count, to_tile(unsigned(size)).address)
+            together = -(-SLAB_RUN // level.width) if level.pitch == level.width * size else 1
+            slab = Slab(Block(level), Block(copy), operand, first, count, together, transposer.address)
             rows = images * level.height
             steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
         pool, scratch = _channels_step(on_copy, first, is_slab=True)
