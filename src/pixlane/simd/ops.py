@@ -110,6 +110,11 @@ def lowest_lane(value: Vec) -> Vec:
 
 
 @op
+def highest_lane(value: Vec) -> Vec:
+    return folded(value, maximum)
+
+
+@op
 def any_lane(mask: Vec) -> Vec:
     return Vec(call_ir(f"llvm.vector.reduce.or.v{mask.lanes}i1", ir_type(BOOL), mask.ir), BOOL, 0)
 
