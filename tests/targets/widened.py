@@ -22,7 +22,7 @@ target.TARGET = dataclasses.replace(
 target.VECTOR, target.REGISTER_BYTES = 64, 64 * 32
 
 from pixlane.simd import isa, values  # noqa: E402
-from pixlane.simd.kinds import I8, I16, I32, U8  # noqa: E402
+from pixlane.simd.kinds import I8, I16, I32, I64, U8  # noqa: E402
 
 _x86, _call_ir = isa._x86, isa.call_ir
 
@@ -45,6 +45,8 @@ SPELLED_OUT = {
     "llvm.x86.avx512.permvar.qi.512": lambda table, indices: _permute(U8, indices, table),
     "llvm.x86.avx512.vpermi2var.qi.512": lambda low, indices, high: _permute(U8, indices, low, high),
     "llvm.x86.avx512.vpermi2var.hi.512": lambda low, indices, high: _permute(I16, indices, low, high),
+    "llvm.x86.avx512.vpermi2var.d.512": lambda low, indices, high: _permute(I32, indices, low, high),
+    "llvm.x86.avx512.vpermi2var.q.512": lambda low, indices, high: _permute(I64, indices, low, high),
     "llvm.x86.avx512.vpdpbusd.512": _add_four_products,
 }
 

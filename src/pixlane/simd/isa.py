@@ -108,7 +108,7 @@ def wrapped_to_short(sums: Vec) -> Vec:
         return sums
     # From a plain cast, or from indices that it can see, LLVM makes three instructions.
     evens = _sealed(counted(I16, 32, 2))
-    return joined([_from_two(pair, evens) for pair in sums.view(I16).pieces(2 * VECTOR)])
+    return joined([from_two(pair, evens) for pair in sums.view(I16).pieces(2 * VECTOR)])
 
 
 @op
@@ -320,10 +320,11 @@ def _shuffled(table: Vec, indices: Vec) -> Any:
     return select(indices < 128, picked, 0)
 
 
-def _from_two(table: Vec, indices: Vec) -> Vec:
-    """table[indices % lanes], where the table fills two AVX-512 registers."""
-    (low, high), name = table.pieces(VECTOR), f"llvm.x86.avx512.vpermi2var.{'qi' if table.kind.size == 1 else 'hi'}.512"
-    return low.like(call_ir(name, low.ir.type, low.ir, indices.ir, high.ir))
+def from_two(table: Vec, indices: Vec) -> Vec:
+    """table[indices % lanes], where the table fills two AVX-512 registers. Only bytes need VBMI."""
+    (low, high), name = table.view(indices.kind).pieces(VECTOR), {1: "qi", 2: "hi", 4: "d", 8: "q"}[table.kind.size]
+    chosen = call_ir(f"llvm.x86.avx512.vpermi2var.{name}.512", low.ir.type, low.ir, indices.ir, high.ir)
+    return low.like(chosen).view(table.kind)
 
 
 @op
@@ -337,7 +338,7 @@ def look_up_double(row: Any, starts: Ptr, patterns: Ptr, shift: Any, earlier: in
     """
     if HAS_WIDE_WINDOWS:
         table, indices = at(row + load_constant(starts, 0), U8).load(2 * VECTOR), load_constant(patterns, VECTOR)
-        chosen = _from_two(table, indices + shift)
+        chosen = from_two(table, indices + shift)
         return chosen if earlier is None else select(indices < 128, chosen, earlier)
     tables = [at(row + shift + load_constant(starts + 2 * k, 0), U8).load(VECTOR) for k in (0, 1)]
     a, b = (_x86("pshufb", U8, tables[k], load_constant(patterns + k * VECTOR, VECTOR)).view(I32) for k in (0, 1))
@@ -355,7 +356,7 @@ def translated(values: Vec, table: Vec) -> Vec:
                 operands = found.ir, *(part.ir for part in quarter.pieces(VECTOR)), (indices - 64 * number).ir
                 found = found.like(call_ir("llvm.aarch64.neon.tbx4.v16i8", found.ir.type, *operands))
         else:
-            found = select(indices < 128, *(_from_two(half, indices) for half in table.pieces(128)))
+            found = select(indices < 128, *(from_two(half, indices) for half in table.pieces(128)))
         results.append(found.view(table.kind))
     return joined(results)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.kernel import choose
+from ...simd.isa import HAS_PARTIAL_STORES
 from ..rows.lookup import WINDOW
 from ..rows.pick import pick_stage
 from ..rows.stage import Row, Stage
@@ -16,6 +17,7 @@ from .pairs import plan_pairs
 from .pipeline import MAX_BLOCK, Line
 from .pixel_corners import pixel_columns, pixel_corners
 from .pixels import pixel_lanes
+from .window_corners import window_corners, window_steps
 
 # Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.
 Span = tuple[Axis, int, int, int]
@@ -66,6 +68,9 @@ def _by_corners(job: RowJob, passes: Passes) -> Line | None:
     is_whole = has_whole_pixels(job) or (has_neighbours and first.src.size == 4)
     if passes.reads <= (1 if is_whole else LOOKED_UP_READS) and not (is_whole and channels >= 8):
         return None
+    has_windows = HAS_PARTIAL_STORES and passes.vertical_first and first.src is first.sums and has_pairs(job)
+    if has_windows and (steps := window_steps(job.table, first, job.pixels, channels)):
+        return Line(window_corners(first).address, steps, 0, outputs * pixel_bytes)
     if is_whole and form.sums.is_float and first.src.size > 1:
         lanes = pixel_lanes(form, channels)
         columns = pixel_columns(job.table, first, lanes, job.pixels, channels)
