@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..simd.records import Block
+from ..simd.records import Block, data_address
 from .checks import check_output
 from .pool import Header, Step, whole_plans
 
@@ -52,7 +52,13 @@ def aligned_table(count: int, dtype: Any) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector of it straddles two."""
     size = np.dtype(dtype).itemsize
     room = np.empty(count + 64 // size, dtype)
-    return room[-room.ctypes.data % 64 // size :][:count]
+    return room[-data_address(room) % 64 // size :][:count]
+
+
+def aligned_copy(values: np.ndarray, dtype: Any) -> np.ndarray:
+    table = aligned_table(values.size, dtype).reshape(values.shape)
+    table[...] = values
+    return table
 
 
 def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:

@@ -120,6 +120,11 @@ def any_lane(mask: Vec) -> Vec:
 
 
 @op
+def all_lanes(mask: Vec) -> Vec:
+    return Vec(call_ir(f"llvm.vector.reduce.and.v{mask.lanes}i1", ir_type(BOOL), mask.ir), BOOL, 0)
+
+
+@op
 def cast(value: Vec, kind: Kind) -> Vec:
     """As in C: integers wrap and floats truncate."""
     return value.to(kind)

@@ -134,6 +134,11 @@ def invoke(variant: Variant, *arguments: Any) -> int:
     return _invoke(variant.address, *arguments)  # type: ignore[no-any-return]
 
 
+def data_address(array: Any) -> int:
+    """`array.ctypes.data`, in a fifth of the time."""
+    return _first_word(_pack(((array,),), 0), 8)[0]  # type: ignore[no-any-return]
+
+
 @op
 def read(record: Any, address: Any, index: Any = 0) -> Any:
     """Record number `index` of a block."""

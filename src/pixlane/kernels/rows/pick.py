@@ -73,7 +73,7 @@ def copy_long_run(dst: int, src: int, size: int) -> None:
 
 def _copier(unit: int) -> Callable[..., None]:
     """The function that copies runs of up to twice `unit` bytes. Its branches stand outside its loops."""
-    smaller, moves_once = _copier(unit // 2) if unit > 1 else op(lambda *_: None), unit <= 8
+    smaller, moves_once = _copier(unit // 2) if unit > 1 else op(lambda *_: None), unit <= 64
 
     @inline
     def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, count: int, size: int) -> None:

@@ -8,9 +8,7 @@ a pixel of many rows after a transposition.
 writes outputs begin..end from `dst` on. Lines have `width` elements, at least the form's `lanes`.
 """
 
-import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +28,7 @@ from ...simd.isa import (
 )
 from ...simd.kinds import F32, I8, I16, I32, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import at, load_constant, minimum, prefetch, select, splat, when
+from ...simd.ops import all_lanes, at, load_constant, minimum, prefetch, select, splat, when
 from ...simd.records import Address, Int32s, read
 from ...simd.target import REGISTER_BYTES, VECTOR
 from ...simd.values import Ptr, Vec, as_value, joined
@@ -193,10 +191,9 @@ def is_plain(form: Form, taps: Taps, output: Vec, count: int) -> Any:
     """Whether the output has this many taps, none of which must be skipped."""
     if not form.src.is_float:
         return taps.length == count
-    weights = at(taps.weights, form.sums) + output * count
 
     def have_weight() -> tuple[Vec]:
-        return (reduce(operator.mul, (weights[k] for k in range(count))) != 0,)
+        return (all_lanes(load_constant(at(taps.weights, form.sums) + output * count, count) != 0),)
 
     return when(taps.length == count, have_weight, (as_value(False),))[0]
 

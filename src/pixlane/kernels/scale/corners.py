@@ -11,8 +11,6 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...simd.isa import convert, splat_doubled
 from ...simd.kinds import I32
 from ...simd.language import inline, native, op
@@ -24,7 +22,6 @@ from ..rows.lookup import Lookups, sweeper
 from .arithmetic import Form
 from .blend import Taps, add_short, finish, start
 from .pairs import tap_fetcher, two_taps
-from .weights import Table
 
 # A tap without weight must not read a NaN. It repeats the other tap, at a weight too small to change any value.
 NO_WEIGHT = 1e-30
@@ -37,7 +34,7 @@ class Rows(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """What a sweep along some output rows needs of the vertical pass."""
+    """What a sweep along two output rows needs of the vertical pass."""
 
     weights: Any  # [tap][row]
     taps: Any
@@ -54,28 +51,14 @@ def _row_tap(form: Form, taps: Taps, output: Vec, tap: int) -> tuple[Any, Any]:
 
 
 @op
-def source_rows(form: Form, rows: Rows, count: int, y: Any, stop: Any, src: Any, pitch: Any) -> Any:
-    """[tap][row] of the sources' addresses, and of the weights. Past `stop`, the last row is simply done again."""
+def two_rows(form: Form, rows: Rows, one: Any, two: Any, src: Any, pitch: Any) -> Any:
+    """For two output rows, which may be the same: [tap][row] of the sources' addresses, and of the weights."""
     taps, sources, weights = read(Taps, rows.taps), [], []
-    for tap, output in product((0, 1), [minimum(y + row, stop - 1) for row in range(count)]):
+    for tap, output in product((0, 1), (one, two)):
         index, weight = _row_tap(form, taps, output, tap)
         sources.append(src + clamp(taps.first[output] + index, rows.top, rows.bottom) * pitch)
         weights.append(weight)
     return tuple(sources), tuple(weights)
-
-
-@op
-def target_rows(count: int, dst: Any, pitch: Any, last: Any) -> Any:
-    return tuple(dst + minimum(row, last) * pitch for row in range(count))
-
-
-def column_taps(table: Table, form: Form) -> tuple[np.ndarray, np.ndarray]:
-    """[output, tap] of the input pixels and of their weights."""
-    weights = np.zeros((len(table.first), 2), form.sums.dtype)
-    weights[:, : table.taps] = table.weights
-    unused = weights == 0
-    weights[unused] = NO_WEIGHT
-    return table.first[:, None] + (np.arange(2) ^ unused), weights
 
 
 def weigh_square(square: Any, across: Any, down: Any, vertical_first: bool) -> Any:
@@ -105,23 +88,21 @@ def _weigh_shorts(form: Form, lines: Vec, down: Weights) -> Any:
 
 
 @inline
-def end_of_group(taps: Taps, y: int, end: int, count: int, seeks_twins: bool) -> int:
+def end_of_pair(taps: Taps, y: int, end: int, seeks_twins: bool) -> int:
     """Twins are rows with the same sources. A row goes alone if it would part two of them."""
     stands_alone = seeks_twins and y + 2 < end and taps.first[y] != taps.first[y + 1] == taps.first[y + 2]
-    return y + 1 if stands_alone else min(y + count, end)
+    return y + 1 if stands_alone else min(y + 2, end)
 
 
-def corners_entry(
-    form: Form, record: type, sweep: Callable[..., None], count: int, seeks_twins: bool
-) -> Callable[..., None]:
-    """The body that calls `sweep(sources, targets, columns, weights)` for each `count` output rows."""
+def corners_entry(form: Form, record: type, sweep: Callable[..., None], seeks_twins: bool) -> Callable[..., None]:
+    """The body that calls `sweep(sources, targets, columns, weights)` for each pair of output rows."""
 
     def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, columns: int) -> None:
         rows, plan, y = read(Rows, args), read(record, columns), begin
         while y < end:
-            stop = end_of_group(read(Taps, rows.taps), y, end, count, seeks_twins)
-            sources, weights = source_rows(form, rows, count, y, stop, src, pitch)
-            targets = target_rows(count, dst + (y - begin) * dst_pitch, dst_pitch, stop - 1 - y)
+            stop = end_of_pair(read(Taps, rows.taps), y, end, seeks_twins)
+            sources, weights = two_rows(form, rows, y, stop - 1, src, pitch)
+            targets = dst + (y - begin) * dst_pitch, dst + (stop - 1 - begin) * dst_pitch
             sweep(sources, targets, plan, Weights(weights, rows.taps))
             y = stop
 
@@ -133,4 +114,4 @@ def looked_up_corners(first: Form, second: Form, vertical_first: bool) -> Callab
     """Its columns are those of `pairs`."""
     end = partial(_weigh_looked_up, second, vertical_first) if first.sums.is_float else partial(_weigh_shorts, second)
     sweep = sweeper(VECTOR // first.sums.size, tap_fetcher(first), op(end))
-    return corners_entry(second, Lookups, sweep, 2, False)
+    return corners_entry(second, Lookups, sweep, False)

@@ -61,10 +61,10 @@ def _size(block: Block, axis: Axis) -> int:
 
 
 @lru_cache(4096)
-def _apart(arithmetic: Arithmetic, is_two_by_two: bool, reads: float) -> tuple[Passes, Pass]:
+def _apart(arithmetic: Arithmetic, square: int, reads: float) -> tuple[Passes, Pass]:
     vertical_first, first, second = arithmetic
     across, down = (second, first) if vertical_first else (first, second)
-    return Passes(across, vertical_first, down.form, is_two_by_two, reads), down
+    return Passes(across, vertical_first, down.form, square, reads), down
 
 
 @remembered
@@ -108,10 +108,10 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Do
     """The halves, and about how many nanoseconds they take."""
     (vertical, top, bottom, _), horizontal, passes, how = y, x[0], None, None
     if not (vertical.picks and horizontal.picks) or recipe.rescales:
-        is_two_by_two = vertical.taps <= 2 >= horizontal.taps and recipe.is_plain_linear
-        ratio = vertical.inputs / vertical.m if is_two_by_two else 2
+        square = recipe.squares[max(vertical.taps, horizontal.taps)] if vertical.taps <= 4 >= horizontal.taps else 0
+        ratio = vertical.inputs / vertical.m if square == 2 else 2
         reads = 1 if ratio <= 1 else LOOKED_UP_READS if ratio <= LOOKED_UP_READS else 2
-        passes, how = _apart(arithmetic_for(recipe, vertical, horizontal), is_two_by_two, reads)
+        passes, how = _apart(arithmetic_for(recipe, vertical, horizontal), square, reads)
     rows = bottom - top
     across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK)
     down = _down(y, how, across.reading)

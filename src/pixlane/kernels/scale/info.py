@@ -53,9 +53,14 @@ class Recipe:
     rescales: bool
 
     @once
-    def is_plain_linear(self) -> bool:
-        """Whether two taps are usual, and their sum needs nothing added."""
-        return self.method in ("bilinear", "area") and self.border != CONSTANT and not self.rescales
+    def squares(self) -> tuple[int, ...]:
+        """For up to 4 taps, the side of the square of them that may go in one pass, or 0. Its sum gets nothing added.
+
+        Squares of 2 are compiled only for methods that often have them, and those of 4 only for floats.
+        """
+        four = 4 * (self.dtype.kind == "f")
+        two = 2 if self.method in ("bilinear", "area") else four
+        return (0,) * 5 if self.border == CONSTANT or self.rescales else (0, two, two, four, four)
 
     def sampling(self, n: int, m: int, shrinks: bool, grows: bool, ratio: float = 0) -> Sampling:
         """One axis. Whether either axis of the image shrinks, or grows, decides some peers' rules."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...simd.isa import convert, load_blocks
 from ...simd.kinds import Kind
 from ...simd.language import inline, native, op
@@ -13,7 +15,7 @@ from ...simd.target import VECTOR
 from ...simd.values import joined
 from ..rows.stage import scatter
 from .arithmetic import Form
-from .corners import Weights, column_taps, corners_entry, weigh_square
+from .corners import NO_WEIGHT, Weights, corners_entry, weigh_square
 from .pairs import two_taps
 from .pixels import spilling_outputs
 from .weights import Table
@@ -94,10 +96,13 @@ def pixel_corners(first: Form, lanes: int, vertical_first: bool) -> Callable[...
         if lanes == 3:
             exact(sources, targets, plan, down.weights, plan.spilling, plan.outputs)
 
-    return corners_entry(first, _Columns, sweep, 2, lanes >= 8)
+    return corners_entry(first, _Columns, sweep, lanes >= 8)
 
 
 def pixel_columns(table: Table, form: Form, lanes: int, pixels: int, channels: int) -> Block:
-    inputs, weights = column_taps(table, form)
-    offsets = inputs * (channels * form.src.size)
+    weights = np.zeros((len(table.first), 2), form.sums.dtype)
+    weights[:, : table.taps] = table.weights
+    unused = weights == 0
+    weights[unused] = NO_WEIGHT
+    offsets = (table.first[:, None] + (np.arange(2) ^ unused)) * (channels * form.src.size)
     return Block(_Columns(offsets, weights, channels, len(weights), spilling_outputs(table, pixels, lanes)))

@@ -32,7 +32,16 @@ def _pixel_blender(form: Form, lanes: int) -> Callable[..., Any]:
             values = weighted_sum(taps, plain, x, sources, (pixel + channel) * size, channels * size)
             scatter(targets, x * channels + channel, values)
 
-    return blend_pixel
+    @inline
+    def blend_some(taps: Taps, plain: int, channels: int, begin: int, end: int, sources: Any, targets: Any) -> None:
+        """`plain` is a constant: the number of taps to look out for, or 0."""
+        for x in range(begin, end):
+            if (plain == 2 and is_plain(form, taps, x, 2)) or (plain == 4 and is_plain(form, taps, x, 4)):
+                blend_pixel(taps, plain, channels, x, sources, targets)
+            else:
+                blend_pixel(taps, 0, channels, x, sources, targets)
+
+    return blend_some
 
 
 @native
@@ -48,13 +57,15 @@ def blend_pixels(form: Form, lanes: int) -> Callable[..., None]:
         taps, channels = read(Taps, plan.taps), 3 if lanes == 3 else plan.channels
         for first in range(0, count, GROUP):
             sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
-            for x in range(plan.spilling):
-                if is_plain(form, taps, x, 2):
-                    usual(taps, 2, channels, x, sources, targets)
-                else:
-                    usual(taps, 0, channels, x, sources, targets)
-            for x in range(plan.spilling, plan.outputs if lanes == 3 else 0):
-                exact(taps, 0, 3, x, sources, targets)
+            # Where a pixel is one small vector, all the time would go into loops that constants remove.
+            if lanes <= 4 and channels == lanes and taps.length == 4:
+                usual(taps, 4, lanes, 0, plan.spilling, sources, targets)
+            elif lanes <= 4 and channels == lanes and taps.length == 2:
+                usual(taps, 2, lanes, 0, plan.spilling, sources, targets)
+            else:
+                usual(taps, 2, channels, 0, plan.spilling, sources, targets)
+            if lanes == 3:
+                exact(taps, 0, 3, plan.spilling, plan.outputs, sources, targets)
 
     return stage
 

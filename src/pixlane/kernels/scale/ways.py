@@ -6,7 +6,8 @@ import numpy as np
 
 from ...runtime.kernel import choose
 from ...simd.isa import HAS_PARTIAL_STORES
-from ..rows.lookup import WINDOW
+from ...simd.ops import BLOCK
+from ..rows.lookup import LONGEST_ROW, WINDOW
 from ..rows.pick import pick_stage
 from ..rows.stage import Row, Stage
 from .arithmetic import Axis, Form, Pass
@@ -17,7 +18,8 @@ from .pairs import plan_pairs
 from .pipeline import MAX_BLOCK, Line
 from .pixel_corners import pixel_columns, pixel_corners
 from .pixels import pixel_lanes
-from .window_corners import window_corners, window_steps
+from .weights import Table
+from .window_corners import best_window, window_corners, window_steps
 
 # Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.
 Span = tuple[Axis, int, int, int]
@@ -45,7 +47,7 @@ class Passes(NamedTuple):
     across: Pass
     vertical_first: bool
     down: Form
-    is_two_by_two: bool
+    square: int  # one of `Recipe.squares`
     reads: float  # source rows for each output row, rounded up to 1, LOOKED_UP_READS or 2
 
 
@@ -55,6 +57,22 @@ class Way(NamedTuple):
     after: list[Stage]
     offset: int  # of the first source column that is read
     name: str  # of the micro-kernel
+
+
+def _by_windows(job: RowJob, passes: Passes) -> Line | None:
+    """Both passes at once from windows of floats, if that is quicker."""
+    kind, taps, outputs = job.how.form.src, passes.square, len(job.table.first)
+    is_one_float = kind.is_float and kind is job.how.form.dst is passes.down.src is passes.down.dst
+    pixel_bytes, shares_rows = job.channels * kind.size, taps > 2 or passes.reads <= 1
+    if not HAS_PARTIAL_STORES or not is_one_float or pixel_bytes > BLOCK or outputs * BLOCK > LONGEST_ROW:
+        return None
+    if shares_rows and not passes.vertical_first:
+        return None
+    window = best_window(job.table, job.pixels, pixel_bytes)
+    if window[1] < (4 if taps == 2 and job.channels >= 3 else 1):  # `pixel_corners` beats steps of few pixels
+        return None
+    steps = window_steps(job.table, kind, taps, job.pixels, job.channels, window)
+    return Line(window_corners(kind, taps, passes.vertical_first).address, steps, 0, outputs * pixel_bytes)
 
 
 def _by_corners(job: RowJob, passes: Passes) -> Line | None:
@@ -68,9 +86,6 @@ def _by_corners(job: RowJob, passes: Passes) -> Line | None:
     is_whole = has_whole_pixels(job) or (has_neighbours and first.src.size == 4)
     if passes.reads <= (1 if is_whole else LOOKED_UP_READS) and not (is_whole and channels >= 8):
         return None
-    has_windows = HAS_PARTIAL_STORES and passes.vertical_first and first.src is first.sums and has_pairs(job)
-    if has_windows and (steps := window_steps(job.table, first, job.pixels, channels)):
-        return Line(window_corners(first).address, steps, 0, outputs * pixel_bytes)
     if is_whole and form.sums.is_float and first.src.size > 1:
         lanes = pixel_lanes(form, channels)
         columns = pixel_columns(job.table, first, lanes, job.pixels, channels)
@@ -81,19 +96,33 @@ def _by_corners(job: RowJob, passes: Passes) -> Line | None:
     return Line(looked_up_corners(first, second, passes.vertical_first).address, columns, 0, width * second.dst.size)
 
 
+def _without_gaps(job: RowJob, row: Row, is_in_place: bool) -> tuple[RowJob, Row, np.ndarray]:
+    """The job for a row of just the taps, and from which row and columns to pick those."""
+    table, taps, outputs = job.table, job.table.taps, len(job.table.first)
+    if not is_in_place:
+        table, columns = table.without_gaps()
+        return job._replace(table=table, pixels=len(columns)), row, columns
+    # An output's taps lie together, so they go as one wide pixel.
+    packed = Table(np.arange(outputs, dtype=np.int32) * taps, table.weights, table.outside)
+    wide = Row(row.pixels - taps + 1, row.channels * taps, row.itemsize, row.pixel_stride, row.itemsize)
+    return job._replace(table=packed, pixels=outputs * taps), wide, table.first
+
+
 def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     (axis, start, stop, origin), vertical_first, source = span, passes.vertical_first, ends.source
     table, inputs = axis.table.part(start, stop)
     job = RowJob(table, passes.across, len(inputs), source.channels)
     row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
-    if passes.is_two_by_two and row.is_dense and not ends.decode and (line := _by_corners(job, passes)):
-        return Way([], line, [], offset, "corners")
+    is_in_place = row.is_dense and not ends.decode
+    if passes.square and is_in_place:
+        line = _by_windows(job, passes) or (_by_corners(job, passes) if passes.square == 2 else None)
+        if line:
+            return Way([], line, [], offset, "corners")
 
     chosen, columns = choose(HORIZONTAL_PASSES, job), None
     # Where most columns have no weight, the others are picked out first, unless two taps can be read in place.
     if 2 * (stop - start) * table.taps < len(inputs) and (table.taps > 2 or chosen.name == "transposed"):
-        table, columns = table.without_gaps()
-        job = job._replace(table=table, pixels=len(columns))
+        job, row, columns = _without_gaps(job, row, is_in_place)
     stage, down = chosen.function(job), passes.down
     width = max((job.pixels if vertical_first else stop - start) * source.channels, down.lanes)
     line = Line(blend(down).address, width, width * down.src.size, width * down.dst.size)
