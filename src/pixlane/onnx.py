@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +15,26 @@ from .kernels.scale.axes import Nearest
 from .kernels.scale.info import FILTERED_DTYPES, recipe_for
 from .kernels.scale.onnx_axes import COORDINATES, ROUNDINGS, OnnxAxis, onnx_sampling
 from .kernels.scale.planner import plan_samplings
-from .runtime.checks import MAX_SIDE, as_dtype, as_integer, as_layout, as_positive, one_of
+from .runtime.checks import MAX_SIDE, as_dtype, as_integer, as_layout, as_positive, frozen, one_of
 from .runtime.dispatch import call
 from .runtime.plan import Plan
 
 with importing("onnx"):
     from onnx import helper
     from onnx.reference.op_run import OpRun
+
+_FILTERED = set(map(np.dtype, FILTERED_DTYPES))
+_ATTRIBUTES = (  # of Resize, that decide its passes
+    "antialias",
+    "axes",
+    "coordinate_transformation_mode",
+    "cubic_coeff_a",
+    "exclude_outside",
+    "keep_aspect_ratio_policy",
+    "mode",
+    "nearest_mode",
+)
+_attributes_of = itemgetter(*_ATTRIBUTES)
 
 
 class _Operator(OpRun):  # type: ignore[misc]
@@ -61,90 +76,91 @@ def _plan_resize(src: Any, out: Any, y: OnnxAxis | None, x: OnnxAxis | None, mod
     return plan_samplings(src, out, recipe, "NHWC", *samplings)
 
 
-def _resize_two_axes(
-    array: np.ndarray, row: int, pair: list[OnnxAxis | None], rules: tuple[Any, ...], fill: float
-) -> np.ndarray:
-    size = [axis.m if axis else side for axis, side in zip(pair, array.shape[row:], strict=False)]
-    out = np.empty((*array.shape[:row], *size, *array.shape[row + 2 :]), array.dtype)
-    outputs = [axis.computed() if axis else range(side) for axis, side in zip(pair, size, strict=True)]
-    if list(map(len, outputs)) != size:
-        out.fill(fill)
-    rows, columns = (slice(part.start, part.stop if part.stop >= 0 else None, part.step) for part in outputs)
-    if out.size and all(outputs):
-        call(_plan_resize, (*pair, *rules), (_as_images(array, row), _as_images(out, row)[:, rows, columns]))
-    return out
+class _Pass(NamedTuple):
+    """The resize of two neighbouring axes."""
+
+    row: int
+    shape: tuple[int, ...]
+    computed: tuple[slice, ...]  # of the result as images; the rest is extrapolated
+    extrapolates: bool
+    options: tuple[Any, ...] | None  # of `_plan_resize`, unless nothing is computed
+
+    def apply(self, array: np.ndarray, fill: float) -> np.ndarray:
+        out = np.empty(self.shape, array.dtype)
+        if self.extrapolates:
+            out.fill(fill)
+        if self.options:
+            call(_plan_resize, self.options, (_as_images(array, self.row), _as_images(out, self.row)[self.computed]))
+        return out
+
+
+def _sizes_and_scales(sides: list[int], sizes: Any, scales: Any, policy: Any) -> tuple[list[int], list[float]]:
+    if not sizes:
+        scales = [as_positive("scales", scale) for scale in scales]
+        resized = [int(scale * n) for scale, n in zip(scales, sides, strict=True)]
+        return [as_integer("a resized side", m, 0, MAX_SIDE) for m in resized], scales
+    sizes = [as_integer("sizes", m, 0, MAX_SIDE if n else 0) for n, m in zip(sides, sizes, strict=True)]
+    scales = [m / n if n else 1.0 for n, m in zip(sides, sizes, strict=True)]
+    if one_of("keep_aspect_ratio_policy", policy, ("stretch", "not_larger", "not_smaller")) == "stretch":
+        return sizes, scales
+    scale = min(scales) if policy == "not_larger" else max(scales)
+    return [int(scale * n + 0.5) for n in sides], [scale] * len(sides)
+
+
+def _changed_axes(shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, given: Any) -> dict[int, OnnxAxis]:
+    axes = _as_axes(given["axes"], len(shape))
+    coordinates = one_of("coordinate_transformation_mode", given["coordinate_transformation_mode"], COORDINATES)
+    if bool(scales) == bool(sizes) or np.shape(sizes or scales) != (len(axes),):
+        raise ValueError(f"Resize needs either scales or sizes, with one value for each of the axes {axes}")
+    sides, regions = [shape[axis] for axis in axes], [(0, 1)] * len(axes)
+    if coordinates == "tf_crop_and_resize":
+        if np.shape(roi) != (2 * len(axes),) or not np.isfinite(roi).all():
+            raise ValueError(f"roi is {roi}; it must hold a finite start and end for each of the axes {axes}")
+        regions = np.reshape(roi, (2, -1)).T.tolist()
+    sizes, scales = _sizes_and_scales(sides, sizes, scales, given["keep_aspect_ratio_policy"])
+    return {
+        axis: OnnxAxis(n, m, scale, coordinates, *region)
+        for axis, n, m, scale, region in zip(axes, sides, sizes, scales, regions, strict=True)
+        if (m, scale, *region) != (n, 1, 0, 1)
+    }
+
+
+@lru_cache(256)
+def _passes(shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, attributes: tuple[Any, ...]) -> list[_Pass]:
+    """For the input with one more axis in front. Inputs come as tuples, and attributes as in `_ATTRIBUTES`."""
+    given, passes = dict(zip(_ATTRIBUTES, attributes, strict=True)), []
+    mode = one_of("mode", given["mode"], ("nearest", "linear", "cubic"))
+    rounding = one_of("nearest_mode", given["nearest_mode"], ROUNDINGS)
+    rules = mode, rounding, float(given["cubic_coeff_a"]), given["antialias"], given["exclude_outside"]
+    axes = {axis + 1: each for axis, each in _changed_axes(shape, roi, scales, sizes, given).items()}
+    shape = 1, *shape
+    for row in list(_image_axes(list(axes), len(shape))):
+        pair = axes.pop(row, None), axes.pop(row + 1, None)
+        size = [axis.m if axis else side for axis, side in zip(pair, shape[row:], strict=False)]
+        shape = *shape[:row], *size, *shape[row + 2 :]
+        outputs = [axis.computed() if axis else range(side) for axis, side in zip(pair, size, strict=True)]
+        computed = (slice(part.start, part.stop if part.stop >= 0 else None, part.step) for part in outputs)
+        options = (*pair, *rules) if math.prod(shape) and all(outputs) else None
+        passes.append(_Pass(row, shape, (slice(None), *computed), list(map(len, outputs)) != size, options))
+    return passes
 
 
 class Resize(_Operator):
-    def _axes(
-        self, shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, given: dict[str, Any]
-    ) -> dict[int, OnnxAxis]:
-        """The axes that change."""
-        axes = _as_axes(given["axes"], len(shape))
-        coordinates = one_of("coordinate_transformation_mode", given["coordinate_transformation_mode"], COORDINATES)
-        has_sizes, sides = sizes is not None and sizes.size > 0, [shape[axis] for axis in axes]
-        if (scales is not None and scales.size > 0) == has_sizes or (sizes if has_sizes else scales).shape != (
-            len(axes),
-        ):
-            raise ValueError(f"Resize needs either scales or sizes, with one value for each of the axes {axes}")
-        if has_sizes:
-            sizes = [as_integer("sizes", m, 0, MAX_SIDE if n else 0) for n, m in zip(sides, sizes, strict=True)]
-            scales = [m / n if n else 1.0 for n, m in zip(sides, sizes, strict=True)]
-            if (
-                one_of(
-                    "keep_aspect_ratio_policy",
-                    given["keep_aspect_ratio_policy"],
-                    ("stretch", "not_larger", "not_smaller"),
-                )
-                != "stretch"
-            ):
-                scales = [(min if given["keep_aspect_ratio_policy"] == "not_larger" else max)(scales)] * len(axes)
-                sizes = [int(scales[0] * n + 0.5) for n in sides]
-        else:
-            scales = [as_positive("scales", scale) for scale in scales]
-            sizes = [
-                as_integer("a resized side", int(scale * n), 0, MAX_SIDE)
-                for scale, n in zip(scales, sides, strict=True)
-            ]
-        regions = [(0, 1)] * len(axes)
-        if coordinates == "tf_crop_and_resize":
-            if roi is None or roi.shape != (2 * len(axes),) or not np.isfinite(roi).all():
-                raise ValueError(f"roi is {roi}; it must hold a finite start and end for each of the axes {axes}")
-            regions = roi.reshape(2, -1).T.tolist()
-        found = zip(axes, sides, sizes, scales, regions, strict=True)
-        return {
-            axis: OnnxAxis(n, m, scale, coordinates, *region)
-            for axis, n, m, scale, region in found
-            if (m, scale, *region) != (n, 1, 0, 1)
-        }
-
     def _run(self, x: Any, roi: Any = None, scales: Any = None, sizes: Any = None, **given: Any) -> tuple[Any]:
         if self.opset < 11:  # it had only scales, and one convention
-            roi, scales, given = (
-                None,
-                roi,
-                given | {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
-            )
-        mode = one_of("mode", given["mode"], ("nearest", "linear", "cubic"))
-        axes = self._axes(x.shape, roi, scales, sizes, given)
-        rules = (
-            mode,
-            one_of("nearest_mode", given["nearest_mode"], ROUNDINGS),
-            float(given["cubic_coeff_a"]),
-            given["antialias"],
-            given["exclude_outside"],
-        )
-        result, axes = x[None], {axis + 1: each for axis, each in axes.items()}
-        rows = list(_image_axes(list(axes), result.ndim))
-        if mode != "nearest" and x.dtype.kind in "iuf" and (len(rows) > 1 or x.dtype.name not in FILTERED_DTYPES):
+            roi, scales = None, roi
+            given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        given["axes"] = frozen(given["axes"])
+        inputs = [None if each is None else frozen(each) for each in (roi, scales, sizes)]
+        passes, result = _passes(x.shape, *inputs, _attributes_of(given)), x[None]
+        is_filtered = given["mode"] != "nearest" and x.dtype.kind in "iuf"
+        if is_filtered and (len(passes) > 1 or x.dtype not in _FILTERED):
             result = result.astype(np.promote_types(x.dtype, np.float32))  # to be rounded only once
-        for row in rows:
-            result = _resize_two_axes(
-                result, row, [axes.pop(row, None), axes.pop(row + 1, None)], rules, given["extrapolation_value"]
-            )
+        for each in passes:
+            result = each.apply(result, given["extrapolation_value"])
         if x.dtype.kind in "iu" and result.dtype != x.dtype:
             result = np.rint(result).clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-        return (result[0, ...].astype(x.dtype, copy=not rows),)
+        return (result[0, ...].astype(x.dtype, copy=not passes),)
 
 
 class RoiAlign(_Operator):

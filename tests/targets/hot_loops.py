@@ -11,7 +11,7 @@ from pixlane.kernels.roi_align.channels import pool_channels
 from pixlane.kernels.roi_align.planes import pool_planes
 from pixlane.kernels.roi_align.pooling import form_for
 from pixlane.kernels.rows.pick import pick_bytes
-from pixlane.kernels.rows.transpose import from_tile, to_tile
+from pixlane.kernels.rows.transpose import transposer
 from pixlane.kernels.scale.arithmetic import form
 from pixlane.kernels.scale.blend import blend
 from pixlane.kernels.scale.corners import looked_up_corners
@@ -20,6 +20,7 @@ from pixlane.kernels.scale.pairs import pairs
 from pixlane.kernels.scale.pixel_corners import pixel_corners
 from pixlane.kernels.scale.pixels import blend_pixels
 from pixlane.kernels.scale.runs import sum_runs
+from pixlane.kernels.scale.window_corners import window_corners
 from pixlane.kernels.scale.yuv import yuv_to_rgb
 from pixlane.simd.kinds import F16, F32, I16, I32, U8, U16
 from pixlane.simd.target import TARGET
@@ -37,8 +38,8 @@ VARIANTS = {
     "pairs": pairs(BYTES),
     "runs": sum_runs(BYTES),
     "pick": pick_bytes(),
-    "to_tile": to_tile(U16),
-    "from_tile": from_tile(U8),
+    "transpose words": transposer(U16),
+    "transpose bytes": transposer(U8),
     "ending": ending(F32, 3, False),
     "yuv": yuv_to_rgb("nv12", True),
     "roi channels": pool_channels(form_for(F32, False), 32, False),
@@ -50,6 +51,9 @@ VARIANTS = {
     "min_max bytes": scanner(scan_for(U8, U8, False)),
     "border": border_filler(),
 }
+if TARGET.vector_bytes == 64:
+    VARIANTS["window corners"] = window_corners(F32, 4, True)
+    VARIANTS["roi turned"] = pool_channels(form_for(F32, False), 128, True)
 
 
 def innermost_loops(assembly):

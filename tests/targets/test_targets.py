@@ -41,9 +41,9 @@ INSTRUCTIONS = {
     "blend words": ("pmaddwd", r"mlal2? v\d+\.4s"),
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),
-    **dict.fromkeys(["roi channels", "roi planes", "roi backward"], FLOAT_SUM),
+    **dict.fromkeys(["roi channels", "roi planes", "roi backward", "roi turned", "window corners"], FLOAT_SUM),
     **dict.fromkeys(["pairs", "runs", "looked-up corners", "pick"], LOOKUP),
-    **dict.fromkeys(["to_tile", "from_tile"], ("unpck", "zip[12]|trn[12]")),
+    **dict.fromkeys(["transpose words", "transpose bytes"], ("unpck", "zip[12]|trn[12]")),
     "yuv": ("packuswb", "sqxtun|uqxtn"),
     "quantize": ("packuswb", "sqxtun|uqxtn"),
     "dequantize": ("cvtdq2ps", r"scvtf v\d+\.4s"),
@@ -51,6 +51,9 @@ INSTRUCTIONS = {
     "min_max bytes": ("pminub", r"umin v\d+\.16b"),
     "border": ("movups|movdqu", r"stp q|str q"),
 }
+NEED_A_BYTE_SHUFFLE = {"pairs", "runs", "looked-up corners", "pick", "ending"}
+HALF_WIDTH_ON_AVX512 = {"transpose words", "transpose bytes", "roi planes", "yuv"}
+AVX512_ONLY = {"window corners", "roi turned"}
 
 
 def python_for(target, runs=True):
@@ -95,21 +98,14 @@ def test_integer_results_are_the_same_bytes(target):
 @pytest.mark.parametrize("target", TARGETS)
 def test_hot_loops_are_vector_code(target):
     report = report_of("hot_loops", target, runs=False)
-    assert set(report) == set(INSTRUCTIONS)
+    assert set(report) == set(INSTRUCTIONS) - (set() if target.startswith("avx512") else AVX512_ONLY)
     is_vector = re.compile(r"\b[vq]\d+\b" if target == "neon" else r"%[xyz]mm").search
     x86_per_lane = r"v?(pextr|pinsr|(add|sub|mul|div|min|max|cvt\w+|fmadd\w+)s[sd] )|call"
     is_per_lane = re.compile(rf"{x86_per_lane}|(umov|smov|ins|bl) |mov v\d+\.[bhs]\[").match
     for name, loops in report.items():
-        if target == "sse2" and name in (
-            "pairs",
-            "runs",
-            "looked-up corners",
-            "pick",
-            "ending",
-        ):  # it has no byte shuffle
+        if target == "sse2" and name in NEED_A_BYTE_SHUFFLE:
             continue
-        # Tiles and runs of columns are 32 bytes wide on AVX-512 too.
-        is_full = target.startswith("avx512") and name not in ("to_tile", "from_tile", "roi planes", "yuv")
+        is_full = target.startswith("avx512") and name not in HALF_WIDTH_ON_AVX512
         register = "" if not target.startswith("avx") else "%zmm" if is_full else "%[yz]mm"
         wanted = re.compile(f"({INSTRUCTIONS[name][target == 'neon']}).*{register}").search
         hot = [loop for loop in loops if any(map(wanted, loop))]

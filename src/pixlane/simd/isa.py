@@ -33,7 +33,7 @@ HAS_DOUBLE_WINDOWS = TARGET.isa in ("avx2", "avx512vbmi")
 HAS_WIDE_WINDOWS = TARGET.isa == "avx512vbmi"  # a window is a vector, and one pattern chooses from two of them
 BYTE_RUN = TARGET.byte_run
 HAS_BYTE_TABLES = TARGET.isa in ("avx512vbmi", "neon")
-HAS_PARTIAL_STORES = TARGET.has("avx512bw") and VECTOR == 64
+HAS_PARTIAL_STORES = VECTOR == 64
 MARKS_OVERFLOW = TARGET.is_x86
 HAS_NAN_MINIMUM = TARGET.is_neon  # one instruction gives a minimum or maximum that propagates NaN
 

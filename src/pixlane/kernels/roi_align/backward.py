@@ -19,7 +19,7 @@ from ...simd.language import inline, native
 from ...simd.ops import at, load, splat, store
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
-from ..rows.transpose import SPAN, from_tile, to_tile
+from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from ..rows.walk import copy_elements
 from .boxes import Level, Pooling, Taps, box_checker, box_reader, table_bytes, taps_at
 from .planner import bad_box, check_maps, copies_of, describe_pooling, pooled_shape
@@ -32,8 +32,7 @@ class _Job(NamedTuple):
     pooling: Address  # its levels are the sums
     maps: Address
     read_box: int
-    to_tile: int  # these two are 0 for too few channels
-    from_tile: int
+    transposer: int  # 0 for too few channels
     boxes: int
     channels: int
     box_stride: int  # of the gradient, as are the next three
@@ -52,21 +51,19 @@ def spread_gradients(kind: Kind, lanes: int) -> Callable[..., None]:
     size, pixel = kind.size, lanes * kind.size
 
     @inline
-    def move_pixels(
-        tile: int, array: int, count: int, stride: int, channel_stride: int, function: int, is_out: bool
-    ) -> None:
+    def move_pixels(job: _Job, way: int, tile: int, array: int, count: int, stride: int, channel_stride: int) -> None:
         """Between `count` pixels of an array and a tile that has their channels together."""
-        planes = stack(I64, lanes)
+        planes, is_out = stack(I64, lanes), way == FROM_TILE
         if channel_stride == size:
             for x in range(count):
                 source, target = (
                     (tile + x * pixel, array + x * stride) if is_out else (array + x * stride, tile + x * pixel)
                 )
                 store(at(target, kind), load(at(source, kind), lanes))
-        elif function != 0 and stride == size and count * size >= SPAN:
+        elif job.transposer != 0 and stride == size and count * size >= SPAN:
             for channel in range(lanes):
                 planes[channel] = array + channel * channel_stride
-            call(function, planes, lanes, 0, count, tile)
+            call(job.transposer, way, planes, lanes, 0, count, tile)
         else:
             for channel in range(lanes):
                 inner = tile + channel * size, pixel
@@ -99,7 +96,7 @@ def spread_gradients(kind: Kind, lanes: int) -> Callable[..., None]:
                 start = arrays[1 + index] + row // level.height * level.batch_stride + row % level.height * level.pitch
                 tile = sums + copy.in_workspace + row * copy.pitch
                 target = start + first * level.channel_stride
-                move_pixels(tile, target, level.width, level.stride, level.channel_stride, job.from_tile, True)
+                move_pixels(job, FROM_TILE, tile, target, level.width, level.stride, level.channel_stride)
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         job, arrays = read(_Job, args), at(operands, I64)
@@ -115,7 +112,7 @@ def spread_gradients(kind: Kind, lanes: int) -> Callable[..., None]:
                 find_runs(across, pooling.columns, level.width, 0, columns, at(lines, I32))
                 gradient = arrays[pooling.level_count + 1] + box * job.box_stride + first * job.channel_stride
                 move_pixels(
-                    staged, gradient, pooling.rows * pooling.columns, job.stride, job.channel_stride, job.to_tile, False
+                    job, TO_TILE, staged, gradient, pooling.rows * pooling.columns, job.stride, job.channel_stride
                 )
                 for row in range(pooling.rows):
                     bins = at(staged + row * pooling.columns * pixel, kind)
@@ -145,30 +142,10 @@ def plan_backward(rois: Any, *rest: Any) -> Plan:
     lines = aligned(table_bytes(pooling) + 4 * (min(width, pooling.capacity) + 1))
     staged = lines + aligned(max(min(width, pooling.capacity) * lanes * kind.size, 4 * width))
     sums = staged + aligned(rows * columns * lanes * kind.size)
-    transposers = [
-        each(unsigned(kind.size)).address if lanes * kind.size >= SPAN else 0 for each in (to_tile, from_tile)
-    ]
-    arguments = (
-        Block(pooling._replace(levels=Block(*copies))),
-        pooling.levels,
-        box_reader(kind).address,
-        transposers[0],
-        transposers[1],
-    )
-    job = _Job(
-        *arguments,
-        boxes,
-        channels,
-        box_stride,
-        channel_stride,
-        pitch,
-        stride,
-        table_bytes(pooling),
-        lines,
-        staged,
-        sums,
-        sums + copy_bytes,
-    )
+    levels = Block(pooling._replace(levels=Block(*copies))), pooling.levels
+    functions = box_reader(kind).address, transposer(unsigned(kind.size)).address if lanes * kind.size >= SPAN else 0
+    offsets = table_bytes(pooling), lines, staged, sums, sums + copy_bytes
+    job = _Job(*levels, *functions, boxes, channels, box_stride, channel_stride, pitch, stride, *offsets)
     items = channels // lanes
     nanoseconds = math.prod(gradient.shape) + copy_bytes * channels / lanes / 10
     steps = [

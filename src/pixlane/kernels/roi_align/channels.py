@@ -14,7 +14,7 @@ from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, prefetch, splat
 from ...simd.records import Address, read
 from ...simd.system import call
-from ..rows.transpose import SPAN, from_tile
+from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from ..rows.turned import lead_of, load_turned, store_turned
 from ..rows.walk import copy_elements
 from .boxes import Level, Pooling, Taps, table_bytes, taps_at
@@ -29,7 +29,7 @@ class Channels(NamedTuple):
 
     staged: int  # a box's result, if its channels do not lie together; else 0
     planes: int  # their addresses in the result
-    from_tile: int  # transposes the staged result, if its planes are dense and large enough; else 0
+    transposer: int  # for the staged result, if its planes are dense and large enough; else 0
     streams: int = False  # the result is large, and dense in whole blocks
     first: int = 0  # the result's channel for the maps' first
 
@@ -43,8 +43,8 @@ def plan_channels(form: Form, pooling: Pooling, job: Job, boxes: int) -> tuple[C
         return Channels(0, 0, 0, is_dense and pixel % BLOCK == 0 and boxes * bins * pixel > LARGE_BYTES), planes
     staged = planes + aligned(8 * job.channels)
     is_dense = (job.stride, job.pitch) == (size, pooling.columns * size) and bins * size >= SPAN
-    transposer = from_tile(unsigned(size)).address if is_dense and job.channels * size % 16 == 0 else 0
-    return Channels(staged, planes, transposer), staged + bins * job.channels * size
+    function = transposer(unsigned(size)).address if is_dense and job.channels * size % 16 == 0 else 0
+    return Channels(staged, planes, function), staged + bins * job.channels * size
 
 
 @native
@@ -89,11 +89,11 @@ def pool_channels(form: Form, lanes: int, turns: bool) -> Callable[..., None]:
         pixel = job.channels * size
         for channel in range(job.channels):
             planes[channel] = dst + channel * job.channel_stride
-            for row in range(0 if plan.from_tile else pooling.rows):
+            for row in range(0 if plan.transposer else pooling.rows):
                 source = staged + row * pooling.columns * pixel + channel * size
                 copy_elements(planes[channel] + row * job.pitch, job.stride, source, pixel, pooling.columns, kind)
-        if plan.from_tile:
-            call(plan.from_tile, planes, job.channels, 0, pooling.rows * pooling.columns, staged)
+        if plan.transposer:
+            call(plan.transposer, FROM_TILE, planes, job.channels, 0, pooling.rows * pooling.columns, staged)
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
         job = read(Job, args)
@@ -134,7 +134,7 @@ class Slab(NamedTuple):
     first: int
     channels: int
     rows: int  # that follow each other without a gap, and go as one
-    to_tile: int
+    transposer: int
 
 
 @native
@@ -150,7 +150,7 @@ def slab_copier() -> Callable[..., None]:
             for channel in range(slab.channels):
                 planes[channel] = row + (slab.first + channel) * level.channel_stride
             target = workspace + copy.in_workspace + item * copy.pitch
-            call(slab.to_tile, planes, slab.channels, 0, rows * level.width, target)
+            call(slab.transposer, TO_TILE, planes, slab.channels, 0, rows * level.width, target)
             item += rows
 
     return task

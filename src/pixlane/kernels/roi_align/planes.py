@@ -19,7 +19,7 @@ from ...simd.records import read
 from ...simd.system import call, stack
 from ...simd.values import joined
 from ..rows.stage import scatter, spaced
-from ..rows.transpose import SPAN, from_tile, to_tile
+from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from .boxes import Level, Pooling, Taps, table_bytes, taps_at
 from .pooling import Form, Job, find_runs, groups_of, larger, map_of, real, stored
 
@@ -29,8 +29,7 @@ LINES, LEAST_LINES = 64, 32
 
 
 class Planar(NamedTuple):
-    to_tile: int
-    from_tile: int
+    transposer: int
     runs: int  # where in the scratch their number is, and then the first column of each
     rows: int  # of bins, at a time
     height: int  # of the tiles
@@ -52,10 +51,8 @@ def plan_planar(form: Form, pooling: Pooling, group: int, width: int) -> tuple[P
     tile = lines + aligned(max(height * line_pitch, 4 * runs))
     pooled = tile + aligned(height * line_pitch)
     flat = pooled + (result_bytes := height * (pooling.columns + RUN) * size)
-    functions = to_tile(unsigned(size)).address, from_tile(unsigned(size)).address
-    return Planar(
-        *functions, table_bytes(pooling), rows, height, line_pitch, lines, tile, pooled, flat
-    ), flat + result_bytes
+    function, offsets = transposer(unsigned(size)).address, (lines, tile, pooled, flat)
+    return Planar(function, table_bytes(pooling), rows, height, line_pitch, *offsets), flat + result_bytes
 
 
 @op
@@ -136,9 +133,9 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
             for plane in range(group):
                 for row in range(plan.rows):
                     starts[plane * plan.rows + row] = dst + plane * job.channel_stride + row * job.pitch
-            call(plan.from_tile, starts, plan.height, 0, columns, pooled)
+            call(plan.transposer, FROM_TILE, starts, plan.height, 0, columns, pooled)
         else:  # less than a vector of columns spills into the next line, which is written afterwards
-            call(plan.from_tile, starts, plan.height, 0, max(columns, SPAN // sum_size), pooled)
+            call(plan.transposer, FROM_TILE, starts, plan.height, 0, max(columns, SPAN // sum_size), pooled)
             for plane in range(group):
                 flat = at(starts[plane * plan.rows], sums)
                 write_plane(job, flat, plan.rows, columns, dst + plane * job.channel_stride)
@@ -168,7 +165,7 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                     turn, has_more = 0, True
                     while has_more:
                         has_more = sum_down(job, plan, level, src, down, top, turn, runs, lines)
-                        call(plan.to_tile, line_starts, plan.height, 0, runs[0] * RUN, tile)
+                        call(plan.transposer, TO_TILE, line_starts, plan.height, 0, runs[0] * RUN, tile)
                         sum_across(plan, across, pooling.columns, at(tile, sums), at(pooled, sums), turn == 0)
                         turn += 1
                     write_rows(job, plan, pooling.columns, flat_starts, pooled, dst + top * job.pitch)

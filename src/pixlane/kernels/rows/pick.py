@@ -10,7 +10,7 @@ from ...runtime.plan import dense, remembered
 from ...simd.isa import HAS_PARTIAL_STORES, store_first
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import at
+from ...simd.ops import at, move_bytes
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
 from .lookup import (
@@ -27,6 +27,7 @@ from .lookup import (
 )
 from .stage import ANY_ROWS, Row, Stage
 
+LIBRARY_BYTES = 4 << 10  # beyond this, the C library copies faster than a loop of vectors
 MANY_PLANES, SMALL_PLANE_BYTES = 16, 8 << 10  # enough to repay a table for the whole plane
 
 
@@ -95,7 +96,10 @@ _copy_short_runs = _copier(128)
 @inline
 def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, count: int, size: int) -> None:
     """Copy `size` bytes from src + indices[i] * src_step to dst + i * dst_step, for i below `count`."""
-    if size > 256:
+    if size > LIBRARY_BYTES:
+        for run in range(count):
+            move_bytes(dst + run * dst_step, src + indices[run] * src_step, size)
+    elif size > 256:
         for run in range(count):
             copy_long_run(dst + run * dst_step, src + indices[run] * src_step, size)
     else:

@@ -8,12 +8,13 @@ from typing import Any
 
 from ...simd.isa import load_blocks
 from ...simd.kinds import I64, Kind
-from ...simd.language import native, op
+from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, transposed
 from ...simd.target import VECTOR
 from ...simd.values import Vec
 
+TO_TILE, FROM_TILE = range(2)
 SPAN = min(VECTOR, 2 * BLOCK)  # bytes; with wider vectors a tile would outgrow the L1 cache
 
 
@@ -44,28 +45,30 @@ def columns_to_rows(kind: Kind, tile: Any, column_bytes: Any, rows: Any, offset:
 
 
 @native
-def to_tile(kind: Kind, span: int = SPAN) -> Callable[..., None]:
-    size, columns, group = kind.size, BLOCK // kind.size, span // kind.size
+def transposer(kind: Kind, span: int = SPAN) -> Callable[..., None]:
+    """Into a tile, it writes `span` bytes at a time."""
+    size, side, tall, wide = kind.size, BLOCK // kind.size, span // kind.size, SPAN // kind.size
 
-    def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
+    @inline
+    def to_tile(rows: int, height: int, first: int, count: int, tile: int) -> None:
         """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` whole spans."""
-        for y in range(0, height, group):
-            sources = some_rows(rows, y, group)
-            for x in overlapping(count, columns):
+        for y in range(0, height, tall):
+            sources = some_rows(rows, y, tall)
+            for x in overlapping(count, side):
                 rows_to_columns(kind, sources, (first + x) * size, tile + (x * height + y) * size, height * size)
 
-    return transpose
-
-
-@native
-def from_tile(kind: Kind) -> Callable[..., None]:
-    size, columns, group = kind.size, SPAN // kind.size, BLOCK // kind.size
-
-    def transpose(rows: int, height: int, first: int, count: int, tile: int) -> None:
+    @inline
+    def from_tile(rows: int, height: int, first: int, count: int, tile: int) -> None:
         """rows[y][first + x] = tile[x, y]. `count` covers SPAN bytes or more, and `height` whole BLOCKs."""
-        for x in overlapping(count, columns):
-            for y in range(0, height, group):
+        for x in overlapping(count, wide):
+            for y in range(0, height, side):
                 source = tile + (x * height + y) * size
                 columns_to_rows(kind, source, height * size, at(rows, I64) + y, (first + x) * size)
+
+    def transpose(way: int, rows: int, height: int, first: int, count: int, tile: int) -> None:
+        if way == TO_TILE:
+            to_tile(rows, height, first, count, tile)
+        else:
+            from_tile(rows, height, first, count, tile)
 
     return transpose

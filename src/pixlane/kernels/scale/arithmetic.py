@@ -170,7 +170,8 @@ def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, t
     mid_bits, constant = 7 if is_short else 6, recipe.constant - kind.min if recipe.border == CONSTANT else 0
     first_form = form(kind, I16 if is_split else I32, I16, "up", is_split)
     first = _pass(first_form, constant, -centre, 1, 0, one, one.bits - mid_bits)
-    is_bare = is_short and two.bits == 15 and recipe.border != CONSTANT and (centre or gains[1] == 1)
+    is_positive = gains[1] == 1 and recipe.method in ("bilinear", "area")  # for others, too rare to be compiled
+    is_bare = is_short and two.bits == 15 and recipe.border != CONSTANT and (centre or is_positive)
     second_form = form(I16, I16 if is_short else I32, kind, "even", False, centre if is_bare else None)
     unit = 1 << mid_bits
     fraction_bits = mid_bits + two.bits - 15 * is_short  # a product in int16 drops its 15 low bits

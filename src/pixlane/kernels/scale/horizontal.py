@@ -14,7 +14,7 @@ from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
 from ..rows.lookup import LONGEST_ROW, MOST_REACH, PART, WINDOW
 from ..rows.stage import Stage
-from ..rows.transpose import SPAN, from_tile, to_tile
+from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from .arithmetic import Pass
 from .blend import Taps, blend, taps_for
 from .pairs import pairs_stage
@@ -34,8 +34,8 @@ class _Tiling(NamedTuple):
     channels: int
     src_itemsize: int
     dst_itemsize: int
-    to_tile: int
-    from_tile: int
+    src_transposer: int
+    dst_transposer: int
     height: int  # rows in a tile
     chunk: int  # output pixels in a tile
     width: int  # elements that can be read in a source row
@@ -57,11 +57,11 @@ def blend_transposed() -> Callable[..., None]:
             inputs = (taps.first[x + plan.chunk - 1] + taps.length - taps.first[x]) * channels
             inputs = max(inputs, BLOCK // plan.src_itemsize)
             start = min(taps.first[x] * channels, plan.width - inputs)
-            call(plan.to_tile, sources, plan.height, start, inputs, tile)
+            call(plan.src_transposer, TO_TILE, sources, plan.height, start, inputs, tile)
             origin, step = tile - start * column_bytes, channels * column_bytes
             call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, line * plan.dst_itemsize, line)
             outputs = max(plan.chunk * channels, SPAN // plan.dst_itemsize)
-            call(plan.from_tile, targets, plan.height, x * channels, outputs, result)
+            call(plan.dst_transposer, FROM_TILE, targets, plan.height, x * channels, outputs, result)
 
     return stage
 
@@ -127,7 +127,7 @@ def _transposed_stage(job: RowJob) -> Stage:
     reads = max(job.pixels * channels * src_size, BLOCK)
     writes = max(outputs * channels * dst_size, SPAN)
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
-    transposers = to_tile(unsigned(src_size)).address, from_tile(unsigned(dst_size)).address
+    transposers = transposer(unsigned(src_size)).address, transposer(unsigned(dst_size)).address
     taps = Block(taps_for(job.table, job.how))
     elements, tiles = (channels, src_size, dst_size), (*transposers, height, chunk)
     plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, reads // src_size, second_tile)
