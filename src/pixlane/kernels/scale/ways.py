@@ -26,6 +26,7 @@ Span = tuple[Axis, int, int, int]
 
 # Up to this many source rows for each output row, two passes of lookups beat one. It depends on what a lookup costs.
 LOOKED_UP_READS = 1 if WINDOW >= 64 else 1.5
+LEAST_LOOKED_UP = 8  # outputs that repay copying a narrow row
 
 
 class Ends(NamedTuple):
@@ -141,6 +142,12 @@ def by_picking(span: Span, ends: Ends) -> Way:
     (axis, start, stop, origin), source = span, ends.source
     columns = axis.table.first[start:stop] - origin
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
-    pick = pick_stage(source, None if is_whole else columns)
-    pick = pick if ends.decode or ends.ending else pick._replace(block=MAX_BLOCK)
-    return Way([], Line(), [ends.decode, pick] if ends.decode else [pick], 0, "nearest")
+    first = [ends.decode] if ends.decode else []
+    if source.size < WINDOW and len(columns) >= LEAST_LOOKED_UP and not is_whole:  # a copy has room for a window
+        first.append(pick_stage(source, None))
+        source = Row.dense(-(-WINDOW // (source.channels * source.itemsize)), source.channels, source.itemsize)
+        pick = pick_stage(source, columns)._replace(reads=source.size)
+    else:
+        pick = pick_stage(source, None if is_whole else columns)
+    pick = pick if first or ends.ending else pick._replace(block=MAX_BLOCK)
+    return Way([], Line(), [*first, pick], 0, "nearest")
