@@ -22,11 +22,20 @@ def _kind(dtype: np.dtype[Any]) -> Kind:
     return U8 if dtype.kind == "b" else kind_of(dtype)
 
 
+def _is_flat(dims: list[Dim]) -> bool:
+    """Whether a kept innermost axis and a reduced one make one run in memory."""
+    return len(dims) > 1 and dims[0].dst != 0 and not dims[1].dst and dims[1].src == dims[0].size * dims[0].src
+
+
+def _has_short_runs(dims: list[Dim], lanes: int, fewest: int) -> bool:
+    inner, run = dims[0], dims[0].size * (dims[1].size if _is_flat(dims) else 1)
+    return len(dims) > 1 and inner.size < 2 * lanes and fewest <= run < 32 * lanes
+
+
 def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
     """Take the line and its rows out of `dims`. Also returns the last row's offset and the period."""
     inner = dims[0]
-    is_flat = len(dims) > 1 and inner.dst and not dims[1].dst and dims[1].src == inner.size * inner.src
-    pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if is_flat else 0
+    pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if _is_flat(dims) else 0
     if pixels > 1 and inner.size < 4 * lanes:
         period, length = dims.pop(0).size, dims.pop(0).size * inner.size
         width = period * pixels
@@ -54,7 +63,6 @@ def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
 
 def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_axis: int, is_shared: bool) -> Step:
     """The step that merges the extremes over `axes` into `dst`, which has (min, max) along `pair_axis`."""
-    scan = scan_for(_kind(src.dtype), _kind(dst.dtype), skip_nan and src.dtype.kind == "f")
     kept = list(dst.strides)
     high_offset, size, dims, offset, dst_offset = kept.pop(pair_axis), src.dtype.itemsize, [], 0, 0
     for axis, (side, stride) in enumerate(zip(src.shape, src.strides, strict=True)):
@@ -67,6 +75,8 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
         dims.append(Dim(side if stride or step else 1, stride, step))
     dims = merged(sorted(dims, key=lambda dim: dim.src or math.inf)) or [Dim(1, size, 0)]
     dims[0] = dims[0]._replace(other=dims[0].src == size)
+    kinds = _kind(src.dtype), _kind(dst.dtype), skip_nan and src.dtype.kind == "f"
+    scan = scan_for(*kinds, _has_short_runs(dims, scan_for(*kinds, False).lanes, scan_for(*kinds, True).lanes))
     line, rows, last_row, period = _line_and_rows(dims, scan.lanes)
     is_one_vector = line.size <= scan.lanes
     block = max(16, (BLOCK_BYTES if is_one_vector else SHARED_BLOCK_BYTES) // (line.size * size))

@@ -19,7 +19,7 @@ from ...simd.isa import HAS_NAN_MINIMUM, convert
 from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, folded, load, maximum, minimum, prefetch, select, splat, store
+from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, prefetch, select, splat, store
 from ...simd.records import Address, read
 from ...simd.system import atomic_exchange
 from ...simd.target import VECTOR
@@ -36,6 +36,7 @@ class Scan(Static):
     src: Kind
     dst: Kind
     skips_nan: bool
+    is_narrow: bool = False  # for short rows, which would not fill the usual vectors
 
     @property
     def kind(self) -> Kind:
@@ -44,7 +45,8 @@ class Scan(Static):
 
     @property
     def lanes(self) -> int:
-        return 2 * VECTOR // self.kind.size
+        usual = 2 * VECTOR // self.kind.size
+        return min(max(BLOCK // self.kind.size, 8), usual) if self.is_narrow else usual
 
 
 scan_for = cache(Scan)
