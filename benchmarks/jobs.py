@@ -17,7 +17,12 @@ import pixlane as px
 
 RNG = np.random.default_rng(0)
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
-CV_METHODS = {"nearest": cv2.INTER_NEAREST_EXACT, "bilinear": cv2.INTER_LINEAR, "area": cv2.INTER_AREA}
+CV_METHODS = {
+    "nearest": cv2.INTER_NEAREST_EXACT,
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+    "area": cv2.INTER_AREA,
+}
 FIR_FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
 
 
@@ -67,7 +72,8 @@ def by_fast_image_resize(src, size, method):
 
 
 def resize(src, size, method, antialias=True, layout="HWC", allocates=False):
-    options = {"method": method, "antialias": antialias, "layout": layout}
+    like = "opencv" if method == "bicubic" and not antialias else None  # the peers' cubic is then a sharper one
+    options = {"method": method, "antialias": antialias, "layout": layout, "like": like}
     result, peers, antialias = px.resize(src, size, **options), {}, antialias and method in FIR_FILTERS
     out, is_picture = None if allocates else result, layout == "HWC" and src.dtype == np.uint8
     if method != "area" and src.dtype.name in ("uint8", "float32", "float64", "float16") and min(src.strides) > 0:

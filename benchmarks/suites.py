@@ -180,6 +180,11 @@ def sweep():
             yield jobs.resize(view, (211, 223), method, antialias)
         yield jobs.resize(noise((300, 8, 8, 3), dtype), (14, 14), method, antialias, "NHWC")
         yield jobs.resize(noise((4, 256, 7, 7), dtype), (14, 14), method, antialias, "NCHW")
+    for method, dtype, channels in product(["bilinear", "bicubic"], ["uint8", "float32"], (1, 3, 4)):
+        for size in [(1150, 1460), (470, 600), (260, 330), (63, 80), (700, 90)]:
+            yield jobs.resize(noise((520, 660, channels), dtype), size, method, antialias=False)
+    yield jobs.resize(noise((28, 28, 1), "uint8"), (224, 224), "nearest")
+    yield jobs.resize(noise((4, 256, 11, 5), "float32"), (3, 1), "bilinear", False, "NCHW")
     for channels, layout, count in product((1, 3, 16, 600), ("NCHW", "NHWC"), (3, 200)):
         yield jobs.roi_align(
             noise([{"N": 1, "C": channels}.get(axis, 57) for axis in layout], "float32"), layout, count, 7, 0
@@ -192,6 +197,8 @@ def sweep():
     for view, axis in [
         (noise((2048, 49), "float32"), 1),
         (noise((500, 700, 3), "uint8")[..., 0], None),
+        (noise((4, 40, 9, 100), "uint8"), 2),
+        (noise((2, 200, 300), "float32"), 0),
         (noise(9, "float32"), None),
     ]:
         yield jobs.min_max(view, axis)

@@ -31,14 +31,14 @@ def _resize_jobs() -> Iterator[Job]:
     kinds = [(dtype, None) for dtype in FILTERED_DTYPES] + [("uint8", like) for like in ("pillow", "opencv", "torch")]
     for (dtype, like), (source, size), channels in product(kinds, _GEOMETRIES, (1, 3, 4, 32)):
         if channels == 1 or source[0] * source[1] < 40_000:
-            for method, antialias in [("nearest", False), ("bilinear", False), ("bicubic", True)]:
+            for method, antialias in [("nearest", False), ("bilinear", False), ("bilinear", True), ("bicubic", True)]:
                 image = np.zeros((*source, channels), dtype)
                 yield partial(px.resize, image, size, method=method, antialias=antialias, like=like, layout="HWC")
 
 
 def _other_jobs() -> Iterator[Job]:
     for dtype, channels, layout, boxes in product(
-        ("float32", "float16", "uint8"), (3, 8, 64), ("NCHW", "NHWC"), (1, 9)
+        ("float32", "float16", "uint8"), (3, 8, 64, 128), ("NCHW", "NHWC"), (1, 9)
     ):
         features = np.zeros([channels if axis == "C" else 1 if axis == "N" else 32 for axis in layout], dtype)
         yield partial(px.roi_align, features, np.zeros((boxes, 5)), (7, 7), layout=layout)
@@ -50,6 +50,7 @@ def _other_jobs() -> Iterator[Job]:
         yield partial(px.requantize, np.zeros(1, source), (1, 0), (1, 0), codes)
     for dtype in (*FILTERED_DTYPES, "int32", "int64"):
         yield partial(px.min_max, np.zeros(1, dtype))
+        yield partial(px.min_max, np.zeros((2, 16), dtype), 1)
     yield partial(px.pad, np.zeros((64, 64), np.uint8), 64, mode="reflect")
 
 

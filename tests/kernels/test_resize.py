@@ -140,15 +140,17 @@ def test_bytes_do_not_depend_on_strides_layout_or_channels(rng, method, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_two_by_two_taps_give_the_same_bytes_in_one_pass_as_in_two(rng, dtype):
-    """Only dense rows go in one pass."""
-    for _ in range(60):
-        size = side(rng, 40), side(rng, 90)
-        shape = [int(m * pick(rng, [0.25, 0.5, 1, 2, 3, rng.uniform(1, 2), rng.uniform(0.3, 7)])) + 1 for m in size]
+@pytest.mark.parametrize(("method", "antialias"), [("bilinear", False), ("bilinear", True), ("bicubic", False)])
+def test_few_taps_give_the_same_bytes_in_one_pass_as_in_two(rng, method, antialias, dtype):
+    """Only dense rows go in one pass, and only they have an output's taps picked as one run."""
+    for _ in range(50):
+        size = side(rng, 24), side(rng, 70)
+        ratios = [0.25, 0.5, 1, 2, 3, rng.uniform(1, 2), rng.uniform(0.3, 7), 1 if antialias else rng.uniform(7, 40)]
+        shape = [int(m * pick(rng, ratios)) + int(rng.integers(2)) or 1 for m in size]
         src, like = noise(rng, (*shape, pick(rng, [1, 2, 3, 3, 4, 4, 5, 16, 19])), dtype), pick(rng, [None, "opencv"])
         if src.dtype.kind == "f":
             src[rng.random(src.shape) < 0.02] = np.inf
-        options = {"antialias": False, "coordinates": random_options(rng, None)["coordinates"], "like": like}
+        options = random_options(rng, method) | {"antialias": antialias, "border": None, "like": like}
         spaced_out = np.repeat(src, 2, axis=1)[:, ::2]
         assert_same_bytes(*(px.resize(each, size, layout="HWC", **options) for each in (src, spaced_out)))
 

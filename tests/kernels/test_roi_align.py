@@ -93,6 +93,30 @@ def test_a_few_planes_pool_to_any_height_as_deep_pixels_do(rng, channels, dtype)
         assert_same_bytes(px.roi_align(planes, rois, size, layout="CHW"), want)
 
 
+@pytest.mark.parametrize(("dtype", "channels"), [("float32", 128), ("float32", 200), ("float32", 131), ("float64", 64)])
+def test_deep_pixels_give_the_same_bytes_at_every_alignment(rng, dtype, channels):
+    """The result is large enough to be written past the cache."""
+
+    def placed(array, offset):
+        room = np.empty(array.nbytes + 128, np.uint8)
+        moved = room[-room.ctypes.data % 64 + offset :][: array.nbytes].view(array.dtype).reshape(array.shape)
+        moved[...] = array
+        return moved
+
+    src, rois = noise(rng, (2, 9, 11, channels), dtype), random_job(rng, dtype, 24)[1]
+    want = px.roi_align(src.transpose(0, 3, 1, 2).copy(), rois, (32, 32), layout="NCHW").transpose(0, 2, 3, 1)
+    for src_offset, out_offset in [(0, 0), (16, 16), (32, 48), (48, 0), (8, 16), (17, 32), (16, 8)]:
+        out = placed(np.zeros(want.shape, dtype), out_offset)
+        assert_same_bytes(px.roi_align(placed(src, src_offset), rois, (32, 32), layout="NHWC", out=out), want)
+
+
+def test_boxes_keep_their_order_over_many_images(rng):
+    src = np.arange(40, dtype=np.float32)[:, None, None, None] + np.zeros((30, 30, 8), np.float32)
+    images, corners = rng.integers(0, 40, 500), rng.uniform(1, 20, (500, 2))
+    pooled = px.roi_align(src, np.column_stack([images, corners, corners + 5]), (1, 1), layout="NHWC")
+    np.testing.assert_allclose(pooled[:, 0, 0, 0], images, atol=1e-4)
+
+
 def test_requantizes_and_counts_the_outside_as_a_real_zero(rng):
     src, rois, size, options = random_job(rng, "uint8")
     got = px.roi_align(src, rois, size, layout="NCHW", quantization=(0.5, 100), out_quantization=(0.25, 90), **options)

@@ -50,11 +50,11 @@ def resize(rng, width):
     for dtype, channels in product(
         ["uint8", "int8", "int16", "uint16", "float16", "float32", "float64"], [1, 2, 3, 4, 9, 17]
     ):
-        method, antialias = pick(
-            rng, [("nearest", False), ("bilinear", False), ("bilinear", False), ("bicubic", True), ("area", True)]
-        )
+        method = pick(rng, ["nearest", "bilinear", "bilinear", "bicubic", "bicubic", "area"])
+        antialias = rng.random() < 0.4
         like = pick(rng, [None, None, "pillow", "opencv", "torch"])
-        size = int(rng.integers(1, 12)), pick(rng, [width, 2 * width, 1 + width // 3, int(rng.integers(1, 70))])
+        widths = [width, 2 * width, 1 + width // 3, 1 + width // 11, int(rng.integers(1, 70))]
+        size = int(rng.integers(1, 12)), pick(rng, widths)
         options = {"method": method, "antialias": antialias, "like": like, "layout": "HWC"}
         yield check(
             lambda src, out=None, size=size, options=options: px.resize(src, size, out=out, **options),
@@ -71,7 +71,7 @@ def small_planes(rng, width):
 
 def roi_align(rng, width):
     for dtype, layout, channels in product(
-        ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 3, 5, 9, 33]
+        ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 3, 5, 9, 33, 131]
     ):
         src = noise(rng, [{"C": channels, "H": 3, "W": width}[axis] for axis in layout], dtype)
         rois = np.float32([[0, -2, -2, width + 2, 5], [0, width - 1, 2, width, 3], [0, 0, 0, 1, 1]])[

@@ -70,6 +70,21 @@ def test_memory_grows_in_proportion(threads, job):
     assert peak_memory(lambda: job(100)) < 11 * peak_memory(lambda: job(10))
 
 
+@pytest.mark.parametrize(("dtype", "method"), [("uint8", "bicubic"), ("uint16", "bilinear"), ("float32", "area")])
+def test_extreme_sizes_compile_few_variants(dtype, method):
+    code = f"""
+        import numpy as np
+        from pixlane.kernels import ScaleInfo, ScaleKernel
+        from pixlane.runtime import TensorInfo
+        from pixlane.simd.language import VARIANTS
+        for height, width, *size in np.exp(np.random.default_rng(0).uniform(0, 8.5, (3000, 4))).astype(int).tolist():
+            src, dst = (TensorInfo((*sides, 3), "{dtype}", layout="HWC") for sides in ((height, width), size))
+            ScaleKernel().configure(src, dst, ScaleInfo("{method}"))
+        print(sum(not variant.name.endswith("()") for variant in VARIANTS))
+    """
+    assert 8 <= int(run_python(code)) <= 12
+
+
 def test_many_sizes_compile_few_variants_and_leave_memory_flat():
     """PIXLANE_TEST_CALLS=1000000 is the long form."""
     code = """

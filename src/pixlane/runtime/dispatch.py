@@ -11,6 +11,7 @@ import numpy as np
 from ..simd.cpython import builtin
 from . import builtins, pool, threads
 from .checks import as_array, check_writable, frozen
+from .description import describer
 from .plan import BoundedCache, Plan
 
 # planner(*arrays, *options) checks its arguments and plans. The last array is the output, or None.
@@ -21,7 +22,7 @@ LARGE_PLAN_BYTES = 256 << 10  # such a plan is too costly to make twice
 _seen = array("q", bytes(8 * 1021))
 RECENT = [builtins.Recent(*[None] * 6)] * (1 << builtins.RECENT_BITS)
 _repeat = builtin(globals(), "_repeat", builtins.repeater, RECENT)
-_describe = builtin(globals(), "_describe", builtins.describer)
+_describe = builtin(globals(), "_describe", describer)
 _launch = builtin(globals(), "_launch", builtins.launcher, pool.POOL)
 
 

@@ -15,8 +15,9 @@ from .axes import OpenCvPair
 from .blend import taps_for
 from .corners import Rows
 from .info import Recipe
+from .one_pass import LOOKED_UP_READS, Passes
 from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
-from .ways import LOOKED_UP_READS, Ends, Passes, Span, by_filters, by_picking
+from .ways import Ends, Span, by_filters, by_picking
 
 _NO_ROWS = np.empty(0, np.int64)
 # Where the vertical pass finds its rows: in the source, held in the scratch, or in the source two at a time.

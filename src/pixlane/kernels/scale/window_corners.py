@@ -9,8 +9,9 @@ A step loads a window from each source row, and picks from it each tap of some w
 The operations and their order are those of the two passes. A tap without weight reads 0, never a NaN.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -112,11 +113,15 @@ def window_corners(kind: Kind, count: int, vertical_first: bool) -> Callable[...
 
 def best_window(table: Table, pixels: int, pixel_bytes: int) -> tuple[int, int]:
     """Its size, and the most outputs that fit a vector and whose taps it holds wherever they start. That may be 0."""
-    first, counts = table.first, dict.fromkeys(COSTS, 0)
-    for count in range(1, min(VECTOR // pixel_bytes, len(first)) + 1):
-        span = (int((first[count - 1 :] - first[: len(first) - count + 1]).max()) + table.taps) * pixel_bytes
-        counts |= {size: count for size in COSTS if span <= size <= pixels * pixel_bytes}
-    return max(counts.items(), key=lambda item: item[1] / COSTS[item[0]])
+    first = table.first
+
+    @cache
+    def span(count: int) -> int:
+        return (int((first[count - 1 :] - first[: len(first) - count + 1]).max()) + table.taps) * pixel_bytes
+
+    counts = range(1, min(VECTOR // pixel_bytes, len(first)) + 1)
+    windows = [(size, bisect(counts, size, key=span) if size <= pixels * pixel_bytes else 0) for size in COSTS]
+    return max(windows, key=lambda window: window[1] / COSTS[window[0]])
 
 
 def window_steps(table: Table, kind: Kind, taps: int, pixels: int, channels: int, window: tuple[int, int]) -> Block:
