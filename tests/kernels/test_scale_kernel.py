@@ -10,6 +10,7 @@ from helpers import acl_cases, assert_matches_acl, assert_same_bytes, noise, par
 import pixlane as px
 from pixlane.kernels import ScaleInfo, ScaleKernel, ScaleSelector
 from pixlane.runtime import Hints, Scheduler, Tensor, TensorInfo, TensorPack, ThreadInfo, Window
+from pixlane.simd.target import VECTOR
 
 
 @pytest.mark.parametrize("case", acl_cases("scale"))
@@ -150,12 +151,15 @@ def test_every_micro_kernel_is_chosen_for_some_job():
     jobs = {
         "nearest": ScaleSelector(info=ScaleInfo("nearest")),
         "corners": ScaleSelector("float32", ScaleInfo(antialias=False)),
+        "windows": ScaleSelector("float32", size=(600, 800)),
         "pixels": ScaleSelector(channels=64),
         "pairs": ScaleSelector(size=(600, 800)),
         "runs": ScaleSelector(size=(400, 500)),
         "transposed": ScaleSelector(size=(40, 50)),
     }
     assert [entry.name for entry in ScaleKernel.get_available_kernels()] == list(jobs)
+    if VECTOR < 64:
+        del jobs["windows"]
     for name, job in jobs.items():
         assert ScaleKernel.get_implementation(job).name == ScaleKernel.get_implementation(job, "preferred").name == name
         kernel = ScaleKernel()

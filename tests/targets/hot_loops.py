@@ -20,7 +20,7 @@ from pixlane.kernels.scale.pairs import pairs
 from pixlane.kernels.scale.pixel_corners import pixel_corners
 from pixlane.kernels.scale.pixels import blend_pixels
 from pixlane.kernels.scale.runs import sum_runs
-from pixlane.kernels.scale.window_corners import window_corners
+from pixlane.kernels.scale.windows import blend_windows, window_corners
 from pixlane.kernels.scale.yuv import yuv_to_rgb
 from pixlane.simd.kinds import F16, F32, I16, I32, U8, U16
 from pixlane.simd.target import TARGET
@@ -53,6 +53,7 @@ VARIANTS = {
 }
 if TARGET.vector_bytes == 64:
     VARIANTS["window corners"] = window_corners(F32, 4, True)
+    VARIANTS["windows"] = blend_windows(F32)
     VARIANTS["roi turned"] = pool_channels(form_for(F32, False), 128, True)
 
 

@@ -41,7 +41,9 @@ INSTRUCTIONS = {
     "blend words": ("pmaddwd", r"mlal2? v\d+\.4s"),
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),
-    **dict.fromkeys(["roi channels", "roi planes", "roi backward", "roi turned", "window corners"], FLOAT_SUM),
+    **dict.fromkeys(
+        ["roi channels", "roi planes", "roi backward", "roi turned", "windows", "window corners"], FLOAT_SUM
+    ),
     **dict.fromkeys(["pairs", "runs", "looked-up corners", "pick"], LOOKUP),
     **dict.fromkeys(["transpose words", "transpose bytes"], ("unpck", "zip[12]|trn[12]")),
     "yuv": ("packuswb", "sqxtun|uqxtn"),
@@ -53,7 +55,7 @@ INSTRUCTIONS = {
 }
 NEED_A_BYTE_SHUFFLE = {"pairs", "runs", "looked-up corners", "pick", "ending"}
 HALF_WIDTH_ON_AVX512 = {"transpose words", "transpose bytes", "roi planes", "yuv"}
-AVX512_ONLY = {"window corners", "roi turned"}
+AVX512_ONLY = {"windows", "window corners", "roi turned"}
 
 
 def python_for(target, runs=True):

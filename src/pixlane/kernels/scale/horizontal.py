@@ -1,4 +1,4 @@
-"""The horizontal pass as a stage, in whichever of four ways suits the row."""
+"""The horizontal pass as a stage, in whichever of five ways suits the row."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
+from ...simd.target import VECTOR
 from ..rows.lookup import LONGEST_ROW, MOST_REACH, PART, WINDOW
 from ..rows.stage import Stage
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
@@ -21,6 +22,7 @@ from .pairs import pairs_stage
 from .pixels import pixels_stage
 from .runs import runs_stage
 from .weights import Table
+from .windows import suits_windows, windows_stage
 
 MAX_ROWS = 32
 MOST_RUNS = 5 if BYTE_RUN == 4 else 3  # beyond these, transposing is as quick
@@ -103,6 +105,12 @@ def has_pairs(job: RowJob) -> bool:
     return form.src is form.dst is F64 or (form.split and form.sums is I16)
 
 
+def _has_windows(job: RowJob) -> bool:
+    """Whole pixels are quicker than steps of just one."""
+    span = (job.pixels / len(job.table.first) + job.table.taps) * job.channels * job.how.form.src.size
+    return suits_windows(job.table, job.how, job.channels) and (job.channels < 3 or span <= 2 * VECTOR - BLOCK)
+
+
 def _has_runs(job: RowJob) -> bool:
     """Transposing is quicker once the taps of a vector lie in more than two windows."""
     form, table = job.how.form, job.table
@@ -136,6 +144,7 @@ def _transposed_stage(job: RowJob) -> Stage:
 
 
 HORIZONTAL_PASSES = (
+    MicroKernel("windows", _has_windows, lambda job: windows_stage(*job)),
     MicroKernel("pixels", has_whole_pixels, lambda job: pixels_stage(*job)),
     MicroKernel("pairs", has_pairs, lambda job: pairs_stage(*job)),
     MicroKernel("runs", _has_runs, lambda job: runs_stage(*job)),

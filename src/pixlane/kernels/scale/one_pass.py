@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from ...simd.isa import HAS_PARTIAL_STORES
-from ...simd.ops import BLOCK
-from ..rows.lookup import LONGEST_ROW, WINDOW
+from ..rows.lookup import WINDOW
 from .arithmetic import Form, Pass
 from .corners import looked_up_corners
 from .horizontal import RowJob, has_pairs, has_whole_pixels
@@ -12,7 +10,7 @@ from .pairs import plan_pairs
 from .pipeline import Line
 from .pixel_corners import pixel_columns, pixel_corners
 from .pixels import pixel_lanes
-from .window_corners import best_window, window_corners, window_steps
+from .windows import best_window, suits_windows, window_corners, window_steps
 
 # Up to this many source rows for each output row, two passes of lookups beat one. It depends on what a lookup costs.
 LOOKED_UP_READS = 1 if WINDOW >= 64 else 1.5
@@ -30,9 +28,8 @@ class Passes(NamedTuple):
 
 def _by_windows(job: RowJob, passes: Passes) -> Line | None:
     kind, taps, outputs = job.how.form.src, passes.square, len(job.table.first)
-    is_one_float = kind.is_float and kind is job.how.form.dst is passes.down.src is passes.down.dst
     pixel_bytes, shares_rows = job.channels * kind.size, taps > 2 or passes.reads <= 1
-    if not HAS_PARTIAL_STORES or not is_one_float or pixel_bytes > BLOCK or outputs * BLOCK > LONGEST_ROW:
+    if not suits_windows(job.table, job.how, job.channels) or not (kind is passes.down.src is passes.down.dst):
         return None
     if shares_rows and not passes.vertical_first:
         return None

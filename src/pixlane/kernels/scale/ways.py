@@ -64,8 +64,10 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
         return Way([], line, [], offset, "corners")
 
     chosen, columns = choose(HORIZONTAL_PASSES, job), None
-    # Where most columns have no weight, the others are picked out first, unless two taps can be read in place.
-    if 2 * (stop - start) * table.taps < len(inputs) and (table.taps > 2 or chosen.name == "transposed"):
+    # Where most columns have no weight, the others are picked out first, unless they can be read in place.
+    is_direct = chosen.name == "windows" and not vertical_first
+    reads_in_place = is_direct or (table.taps <= 2 and chosen.name != "transposed")
+    if 2 * (stop - start) * table.taps < len(inputs) and not reads_in_place:
         job, row, columns = _without_gaps(job, row, is_in_place)
     stage, down = chosen.function(job), passes.down
     width = max((job.pixels if vertical_first else stop - start) * source.channels, down.lanes)
