@@ -41,9 +41,8 @@ INSTRUCTIONS = {
     "blend words": ("pmaddwd", r"mlal2? v\d+\.4s"),
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),
-    **dict.fromkeys(
-        ["roi channels", "roi planes", "roi backward", "roi turned", "windows", "window corners"], FLOAT_SUM
-    ),
+    **dict.fromkeys(["windows", "window corners"], FLOAT_SUM),
+    **dict.fromkeys(["roi channels", "roi planes", "roi backward", "roi turned"], FLOAT_SUM),
     **dict.fromkeys(["pairs", "runs", "looked-up corners", "pick"], LOOKUP),
     **dict.fromkeys(["transpose words", "transpose bytes"], ("unpck", "zip[12]|trn[12]")),
     "yuv": ("packuswb", "sqxtun|uqxtn"),

@@ -12,7 +12,7 @@ from .checks import check_output
 from .pool import Header, Step, whole_plans
 
 # A worker that is awake pays from about twice this much work, and one that must be woken from this many parts.
-PART_NANOSECONDS, WAKING_PARTS = 8_000, 10
+PART_NANOSECONDS, WAKING_PARTS = 8_000, 13
 CACHE_BYTES = 64 << 20
 
 

@@ -78,8 +78,9 @@ def _across(span: Span, passes: Passes | None, ends: Ends, height: int) -> Acros
     reading = CORNERS if name == "corners" else HELD if before else IN_PLACE
     work = sum([stage.reads + 2 * stage.writes for stage in (*before, *after)])
     tap_work = line.reads + line.writes
-    if reading == CORNERS:  # it has the horizontal pass to do as well, which widens narrow elements
-        tap_work *= 4 if ends.source.itemsize <= 2 else 2
+    if reading == CORNERS:  # it has the horizontal pass to do as well, which widens narrow elements and shuffles
+        tap_work *= 4 if ends.source.itemsize <= 2 else 2 if ends.source.channels < 8 else 1
+        tap_work = max(tap_work, min(ends.source.size, 128 * target.pixels))  # or the cache lines that it fetches
     return Across(block, route, offset, name, reading, work, tap_work, _size(block, span[0]))
 
 
