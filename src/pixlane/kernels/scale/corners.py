@@ -21,7 +21,7 @@ from ...simd.values import Vec, joined
 from ..rows.lookup import Lookups, sweeper
 from .arithmetic import Form
 from .blend import Taps, add_short, finish, start
-from .pairs import tap_fetcher, two_taps
+from .pairs import sum_taps, tap_fetcher
 
 # A tap without weight must not read a NaN. It repeats the other tap, at a weight too small to change any value.
 NO_WEIGHT = 1e-30
@@ -64,8 +64,8 @@ def two_rows(form: Form, rows: Rows, one: Any, two: Any, src: Any, pitch: Any) -
 def weigh_square(square: Any, across: Any, down: Any, vertical_first: bool) -> Any:
     """`square` is [row tap][column tap]."""
     if vertical_first:
-        return two_taps([two_taps(line, down) for line in zip(*square, strict=True)], across)
-    return two_taps([two_taps(line, across) for line in square], down)
+        return sum_taps([sum_taps(line, down) for line in zip(*square, strict=True)], across)
+    return sum_taps([sum_taps(line, across) for line in square], down)
 
 
 def _halves(value: Vec) -> list[Vec]:

@@ -1,6 +1,7 @@
 """The horizontal pass for two taps an output, which lookups fetch."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,9 +57,9 @@ def _weights(plan: Lookups, kind: Kind, vector: Any) -> tuple[Vec, ...]:
     return tuple(joined([load_constant(place, lanes)] * GROUP) for place in places)
 
 
-def two_taps(values: Sequence[Any], weights: Sequence[Any]) -> Any:
+def sum_taps(values: Sequence[Any], weights: Sequence[Any]) -> Any:
     """A float sum, in the operations of the pass across lines."""
-    return multiply_add(values[1], weights[1], multiply_add(values[0], weights[0], 0))
+    return reduce(lambda total, tap: multiply_add(*tap, total), zip(values, weights, strict=True), 0)
 
 
 @op
@@ -91,7 +92,7 @@ def tap_fetcher(form: Form) -> Callable[..., Any]:
 
 @native
 def pairs(form: Form) -> Callable[..., None]:
-    end = op(lambda taps, _: convert(two_taps(*taps), form.dst)) if form.sums.is_float else as_they_are
+    end = op(lambda taps, _: convert(sum_taps(*taps), form.dst)) if form.sums.is_float else as_they_are
     return lookup_stage(sweeper(VECTOR // form.sums.size, tap_fetcher(form), end))
 
 

@@ -16,7 +16,7 @@ from ...simd.values import joined
 from ..rows.stage import scatter
 from .arithmetic import Form
 from .corners import NO_WEIGHT, Weights, corners_entry, weigh_square
-from .pairs import two_taps
+from .pairs import sum_taps
 from .pixels import spilling_outputs
 from .weights import Table
 
@@ -58,10 +58,10 @@ def weigh_neighbours(plan: _Columns, sources: Any, weights: Any, x: Any, kind: K
     """`weigh_pixels`, vertical first, for adjacent taps of 3 or 4 channels. One load gets both: R G B R G B . ."""
     offset, sums = load_constant(plan.offsets + 2 * x, 0), weights[0].kind
     loaded = [convert(at(source + offset, kind).load(8), sums) for source in sources]
-    lines = [two_taps(loaded[row::2], weights[row::2]) for row in (0, 1)]
+    lines = [sum_taps(loaded[row::2], weights[row::2]) for row in (0, 1)]
     taps = [joined([line[start : start + 4] for line in lines]) for start in (0, min(channels, 4))]
     across = [load_constant(at(plan.weights, sums) + (2 * x + tap), 0) for tap in (0, 1)]
-    return convert(two_taps(taps, across), kind)
+    return convert(sum_taps(taps, across), kind)
 
 
 @native

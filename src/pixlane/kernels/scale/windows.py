@@ -12,7 +12,7 @@ the pass across lines, and a tap without weight counts for nothing even if it is
 
 from bisect import bisect
 from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
+from functools import cache, partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -31,11 +31,12 @@ from ..rows.stage import GROUP, Stage, row_group
 from .arithmetic import Pass
 from .blend import Taps
 from .corners import Rows
+from .pairs import sum_taps
 from .weights import Table
 
 SOURCES = 8  # rows that share a step's tables
 # What a step costs with a window of so many bytes.
-COSTS = {16: 11, VECTOR: 14, 2 * VECTOR: 21}
+COSTS = {BLOCK: 11, VECTOR: 14, 2 * VECTOR: 21}
 
 
 class _Steps(NamedTuple):
@@ -49,10 +50,6 @@ class _Steps(NamedTuple):
     window_size: int
     step_size: int
     row_size: int
-
-
-def _sum(values: Sequence[Any], weights: Sequence[Any]) -> Any:
-    return reduce(lambda total, tap: multiply_add(*tap, total), zip(values, weights, strict=True), 0)
 
 
 @op
@@ -115,7 +112,7 @@ def window_corners(kind: Kind, taps: int, vertical_first: bool) -> Callable[...,
     """Both passes, for up to `taps` by `taps`."""
 
     def weigh(along: Callable[..., Any], windows: Sequence[Vec], down: Sequence[Vec]) -> Any:
-        return along(_sum(windows, down)) if vertical_first else _sum([*map(along, windows)], down)
+        return along(sum_taps(windows, down)) if vertical_first else sum_taps([*map(along, windows)], down)
 
     sweep, group = _sweeper(kind, taps, weigh), SOURCES // taps
 
