@@ -151,8 +151,7 @@ class Resize(_Operator):
             roi, scales = None, roi
             given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         given["axes"] = frozen(given["axes"])
-        inputs = [None if each is None else frozen(each) for each in (roi, scales, sizes)]
-        passes, result = _passes(x.shape, *inputs, _attributes_of(given)), x[None]
+        passes, result = _passes(x.shape, *frozen((roi, scales, sizes)), _attributes_of(given)), x[None]
         is_filtered = given["mode"] != "nearest" and x.dtype.kind in "iuf"
         if is_filtered and (len(passes) > 1 or x.dtype not in _FILTERED):
             result = result.astype(np.promote_types(x.dtype, np.float32))  # to be rounded only once

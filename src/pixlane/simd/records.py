@@ -135,7 +135,7 @@ def invoke(variant: Variant, *arguments: Any) -> int:
 
 
 def data_address(array: Any) -> int:
-    """`array.ctypes.data`, in a fifth of the time."""
+    """`array.ctypes.data`, without building a ctypes object."""
     return _first_word(_pack(((array,),), 0), 8)[0]  # type: ignore[no-any-return]
 
 

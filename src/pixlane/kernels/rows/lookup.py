@@ -18,10 +18,10 @@ from ...simd.isa import HAS_DOUBLE_WINDOWS, HAS_WIDE_WINDOWS, look_up, look_up_d
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at, cast, load, lowest_lane, select, store
-from ...simd.records import Address, Bytes, Int64s, invoke, read
+from ...simd.records import Address, Bytes, Int64s, invoke
 from ...simd.target import TARGET, VECTOR
 from ...simd.values import Ptr, Vec, joined
-from .stage import GROUP, row_group, scatter
+from .stage import scatter
 
 ZERO = 1 << 62  # as an offset, it yields a zero byte
 WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
@@ -133,7 +133,7 @@ gather, gather_with_zeros = _gatherer(None), _gatherer(0)
 
 
 class Lookups(NamedTuple):
-    """The arguments of a `lookup_stage`."""
+    """The arguments of a stage that looks up."""
 
     rounds: int
     starts: Int64s
@@ -179,17 +179,3 @@ def sweeper(lanes: int, fetch: Callable[..., Any], finish: Callable[..., Vec]) -
 @op
 def as_they_are(vectors: Vec, _: Any) -> Vec:
     return vectors
-
-
-def lookup_stage(sweep: Callable[..., None]) -> Callable[..., None]:
-    """The body of a stage that sweeps GROUP rows at once."""
-
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan = read(Lookups, args)
-        for first in range(0, count, GROUP):
-            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
-            sweep(sources, targets, plan, 0)
-
-    return stage

@@ -13,19 +13,8 @@ from ...simd.language import inline, native, op
 from ...simd.ops import at, move_bytes
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
-from .lookup import (
-    LONGEST_ROW,
-    WINDOW,
-    ZERO,
-    Lookups,
-    as_they_are,
-    covering,
-    gather_with_zeros,
-    lookup_stage,
-    plan_program,
-    sweeper,
-)
-from .stage import ANY_ROWS, Row, Stage
+from .lookup import LONGEST_ROW, WINDOW, ZERO, Lookups, as_they_are, covering, gather_with_zeros, plan_program, sweeper
+from .stage import ANY_ROWS, Row, Stage, grouped_stage
 
 LIBRARY_BYTES = 4 << 10  # beyond this, the C library copies faster than a loop of vectors
 MANY_PLANES, SMALL_PLANE_BYTES = 16, 8 << 10  # enough to repay a table for the whole plane
@@ -48,7 +37,7 @@ def pick_bytes() -> Callable[..., None]:
         else:
             whole_vectors(sources, targets, plan, 0)
 
-    return lookup_stage(any_width if HAS_PARTIAL_STORES else whole_vectors)
+    return grouped_stage(Lookups, any_width if HAS_PARTIAL_STORES else whole_vectors)
 
 
 @op

@@ -5,11 +5,13 @@
 For r below `count`, it reads the row at src + rows[r] * src_pitch and writes the one at dst + r * dst_pitch.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...simd.kinds import I64
 from ...simd.language import op
 from ...simd.ops import at, load_constant, minimum
-from ...simd.records import Address
+from ...simd.records import Address, read
 from ...simd.values import Vec
 
 ANY_ROWS = 8  # the block of a stage that has no preference: enough rows to hide the call, few enough for L1
@@ -68,6 +70,20 @@ def row_group(src: Any, src_pitch: Any, rows: Any, first: Any, count: Any, dst: 
     numbers = [minimum(first + offset, count - 1) for offset in range(GROUP)]
     sources = tuple(src + load_constant(rows + number, 0) * src_pitch for number in numbers)
     return sources, tuple(dst + number * dst_pitch for number in numbers)
+
+
+def grouped_stage(record: type, sweep: Callable[..., None]) -> Callable[..., None]:
+    """The body of a stage that calls `sweep(sources, targets, plan, 0)` for GROUP rows at a time."""
+
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        plan = read(record, args)
+        for first in range(0, count, GROUP):
+            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
+            sweep(sources, targets, plan, 0)
+
+    return stage
 
 
 @op

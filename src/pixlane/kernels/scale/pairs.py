@@ -14,19 +14,8 @@ from ...simd.ops import at, load_constant
 from ...simd.records import Block
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
-from ..rows.lookup import (
-    WINDOW,
-    ZERO,
-    Lookups,
-    as_they_are,
-    covering,
-    gather,
-    gather_with_zeros,
-    lookup_stage,
-    plan_program,
-    sweeper,
-)
-from ..rows.stage import GROUP, Stage
+from ..rows.lookup import WINDOW, ZERO, Lookups, as_they_are, covering, gather, gather_with_zeros, plan_program, sweeper
+from ..rows.stage import GROUP, Stage, grouped_stage
 from .arithmetic import Form, Pass
 from .blend import as_unsigned, join_bytes, taps_for
 from .weights import Table
@@ -93,7 +82,7 @@ def tap_fetcher(form: Form) -> Callable[..., Any]:
 @native
 def pairs(form: Form) -> Callable[..., None]:
     end = op(lambda taps, _: convert(sum_taps(*taps), form.dst)) if form.sums.is_float else as_they_are
-    return lookup_stage(sweeper(VECTOR // form.sums.size, tap_fetcher(form), end))
+    return grouped_stage(Lookups, sweeper(VECTOR // form.sums.size, tap_fetcher(form), end))
 
 
 class _Places(NamedTuple):

@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...simd.kinds import I64
 from ...simd.language import inline, native
 from ...simd.loops import overlapping
-from ...simd.ops import at
 from ...simd.records import Address, Block, read
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ..rows.stage import GROUP, Stage, row_group, scatter
+from ..rows.stage import GROUP, Stage, grouped_stage, scatter
 from .arithmetic import Form, Pass
 from .blend import Taps, is_plain, summing, taps_for
 from .weights import Table
@@ -50,24 +48,20 @@ def blend_pixels(form: Form, lanes: int) -> Callable[..., None]:
     exact = _pixel_blender(form, lanes)
     usual = _pixel_blender(form, 4) if lanes == 3 else exact
 
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan = read(_Pixels, args)
+    @inline
+    def sweep(sources: Any, targets: Any, plan: _Pixels, _: int) -> None:
         taps, channels = read(Taps, plan.taps), 3 if lanes == 3 else plan.channels
-        for first in range(0, count, GROUP):
-            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
-            # Where a pixel is one small vector, all the time would go into loops that constants remove.
-            if lanes <= 4 and channels == lanes and taps.length == 4:
-                usual(taps, 4, lanes, 0, plan.spilling, sources, targets)
-            elif lanes <= 4 and channels == lanes and taps.length == 2:
-                usual(taps, 2, lanes, 0, plan.spilling, sources, targets)
-            else:
-                usual(taps, 2, channels, 0, plan.spilling, sources, targets)
-            if lanes == 3:
-                exact(taps, 0, 3, plan.spilling, plan.outputs, sources, targets)
+        # Where a pixel is one small vector, all the time would go into loops that constants remove.
+        if lanes <= 4 and channels == lanes and taps.length == 4:
+            usual(taps, 4, lanes, 0, plan.spilling, sources, targets)
+        elif lanes <= 4 and channels == lanes and taps.length == 2:
+            usual(taps, 2, lanes, 0, plan.spilling, sources, targets)
+        else:
+            usual(taps, 2, channels, 0, plan.spilling, sources, targets)
+        if lanes == 3:
+            exact(taps, 0, 3, plan.spilling, plan.outputs, sources, targets)
 
-    return stage
+    return grouped_stage(_Pixels, sweep)
 
 
 def pixel_lanes(form: Form, channels: int) -> int:

@@ -21,8 +21,8 @@ from ...simd.ops import load_constant, splat
 from ...simd.records import Block, Bytes, read
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
-from ..rows.lookup import USUAL_TWO, WINDOW, Lookups, covering, filler, gather, lookup_stage, plan_program
-from ..rows.stage import GROUP, Stage
+from ..rows.lookup import USUAL_TWO, WINDOW, Lookups, covering, filler, gather, plan_program
+from ..rows.stage import GROUP, Stage, grouped_stage
 from .arithmetic import Form, Pass
 from .blend import Taps, as_unsigned, join_bytes, taps_for
 from .weights import Table
@@ -102,7 +102,7 @@ def sum_runs(form: Form) -> Callable[..., None]:
         else:
             fill(sources, targets, plan, plan.rounds, runs)
 
-    return lookup_stage(sweep)
+    return grouped_stage(Lookups, sweep)
 
 
 class _Places(NamedTuple):

@@ -20,14 +20,14 @@ import numpy as np
 
 from ...runtime.plan import aligned_copy
 from ...simd.isa import HAS_PARTIAL_STORES, from_two, multiply_add, store_first
-from ...simd.kinds import I64, U8, Kind, unsigned
+from ...simd.kinds import U8, Kind, unsigned
 from ...simd.language import inline, native, op
 from ...simd.ops import BLOCK, at, load_constant, minimum, select
 from ...simd.records import Address, Block, Int64s, read
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.lookup import LONGEST_ROW
-from ..rows.stage import GROUP, Stage, row_group
+from ..rows.stage import Stage, grouped_stage
 from .arithmetic import Pass
 from .blend import Taps
 from .corners import Rows
@@ -129,18 +129,14 @@ def window_corners(kind: Kind, taps: int, vertical_first: bool) -> Callable[...,
 def blend_windows(kind: Kind) -> Callable[..., None]:
     two, four = (_sweeper(kind, taps, lambda along, windows, _: along(*windows)) for taps in (2, 4))
 
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan = read(_Steps, args)
-        for first in range(0, count, GROUP):
-            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
-            if plan.taps == 2:
-                two(plan, sources, sources, targets)
-            else:
-                four(plan, sources, sources, targets)
+    @inline
+    def sweep(sources: Any, targets: Any, plan: _Steps, _: int) -> None:
+        if plan.taps == 2:
+            two(plan, sources, sources, targets)
+        else:
+            four(plan, sources, sources, targets)
 
-    return stage
+    return grouped_stage(_Steps, sweep)
 
 
 def suits_windows(table: Table, how: Pass, channels: int) -> bool:
