@@ -17,8 +17,9 @@ from .corners import Rows
 from .info import Recipe
 from .one_pass import LOOKED_UP_READS, Passes
 from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
-from .ways import Ends, Span, by_filters, by_picking
+from .ways import Ends, Span, Way, by_filters, by_picking
 
+NANOSECONDS_PER_BYTE = 0.012  # of work
 _NO_ROWS = np.empty(0, np.int64)
 # Where the vertical pass finds its rows: in the source, held in the scratch, or in the source two at a time.
 IN_PLACE, HELD, CORNERS = range(3)
@@ -56,9 +57,9 @@ def axes_for(recipe: Recipe, source: Sequence[int], size: Sequence[int]) -> tupl
     return _axis(recipe, height, new_height, shrinks, grows), _axis(recipe, width, new_width, shrinks, grows)
 
 
-def _size(block: Block, axis: Axis) -> int:
+def _uncached(axis: Axis) -> int:
     """A half keeps its axis alive, but only one too large for the cache is not counted there already."""
-    return block.nbytes + (axis.nbytes if axis.nbytes > CACHE_BYTES // 2 else 0)
+    return axis.nbytes if axis.nbytes > CACHE_BYTES // 2 else 0
 
 
 @lru_cache(4096)
@@ -68,9 +69,9 @@ def _apart(arithmetic: Arithmetic, square: int, reads: float) -> tuple[Passes, P
     return Passes(across, vertical_first, down.form, square, reads), down
 
 
-@remembered
-def _across(span: Span, passes: Passes | None, ends: Ends, height: int) -> Across:
-    before, line, after, offset, name = by_filters(span, passes, ends) if passes else by_picking(span, ends)
+def completed(way: Way, ends: Ends, height: int) -> Across:
+    """With the stages that lead on to the target. `height` bounds the rows at a time."""
+    before, line, after, offset, name = way
     after, target = [*after, *ends.ending], ends.target
     if (after[-1].writes if after else line.writes) > target.size or not target.is_dense:
         after.append(copy_stage(Row.dense(*target[:3]), None, target))
@@ -81,7 +82,15 @@ def _across(span: Span, passes: Passes | None, ends: Ends, height: int) -> Acros
     if reading == CORNERS:  # it has the horizontal pass to do as well, which widens narrow elements and shuffles
         tap_work *= 4 if ends.source.itemsize <= 2 else 2 if ends.source.channels < 8 else 1
         tap_work = max(tap_work, min(ends.source.size, 128 * target.pixels))  # or the cache lines that it fetches
-    return Across(block, route, offset, name, reading, work, tap_work, _size(block, span[0]))
+    return Across(block, route, offset, name, reading, work, tap_work, block.nbytes)
+
+
+@remembered
+def _across(span: Span, passes: Passes | None, ends: Ends, height: int) -> Across:
+    axis, start, stop, origin = span
+    way = by_filters(span, passes, ends) if passes else by_picking(axis.table.first[start:stop] - origin, ends)
+    half = completed(way, ends, height)
+    return half._replace(nbytes=half.nbytes + uncached) if (uncached := _uncached(axis)) else half
 
 
 @remembered
@@ -103,7 +112,7 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
             args = Block(Rows(args, -first_row, axis.n - 1 - first_row))
         vertical = Vertical(args, table.first, table.taps, rows)
     block = Block(vertical)
-    return Down(block, vertical, first_row - origin, _size(block, axis))
+    return Down(block, vertical, first_row - origin, block.nbytes + _uncached(axis))
 
 
 def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Down, float]:
@@ -118,7 +127,7 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Do
     across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK)
     down = _down(y, how, across.reading)
     work = across.work * (len(down.vertical.rows) or rows) + across.tap_work * rows * (vertical.taps + 1) * 0.6
-    return across, down, 0.012 * work
+    return across, down, NANOSECONDS_PER_BYTE * work
 
 
 def name_of_pass(recipe: Recipe, source: Sequence[int], size: Sequence[int], channels: int) -> str:

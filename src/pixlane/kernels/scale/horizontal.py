@@ -122,7 +122,7 @@ def _has_runs(job: RowJob) -> bool:
     return reach <= MOST_REACH and (table.taps <= 4 or (span <= 2 * WINDOW and table.taps <= MOST_RUNS * BYTE_RUN))
 
 
-def _transposed_stage(job: RowJob) -> Stage:
+def transposed_stage(job: RowJob) -> Stage:
     form, first, channels = job.how.form, job.table.first, job.channels
     src_size, dst_size, outputs = form.src.size, form.dst.size, len(first)
     height = MAX_ROWS if src_size == 1 or channels * 16 % form.lanes else 16
@@ -148,5 +148,5 @@ HORIZONTAL_PASSES = (
     MicroKernel("pixels", has_whole_pixels, lambda job: pixels_stage(*job)),
     MicroKernel("pairs", has_pairs, lambda job: pairs_stage(*job)),
     MicroKernel("runs", _has_runs, lambda job: runs_stage(*job)),
-    MicroKernel("transposed", lambda job: True, _transposed_stage),
+    MicroKernel("transposed", lambda job: True, transposed_stage),
 )

@@ -1,22 +1,19 @@
 """From options and the arrays' geometry to the plan that resizes them."""
 
-import math
 from functools import lru_cache
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ...runtime.checks import as_layout, as_nchw, as_size
-from ...runtime.plan import Plan, Spec, dense, output, remembered
-from ..rows.pick import are_small_planes
+from ...runtime.plan import Plan, Spec, output, remembered
+from ..rows.pick import MANY_PLANES
 from ..rows.stage import Row
 from .arithmetic import Axis
-from .axes import Nearest
 from .halves import axes_for, halves_for
 from .info import Recipe, recipe_for
 from .pipeline import Pipe, scratch_for, shared_step
+from .planes import plan_planes
 from .ways import Ends, Span
-from .weights import Sampling, Table
+from .weights import Sampling
 
 
 @lru_cache(256)
@@ -36,8 +33,8 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     if not batch * planes:
         return Plan([], result)
     row, (src_n, src_c, src_h, src_w) = layout.index("H"), as_nchw(src.strides, layout, 0)
-    if y[0].picks and x[0].picks and not recipe.rescales and are_small_planes(src, dst, row):
-        return _plan_planes_as_rows(src, dst, recipe, row, y, x)
+    if batch * planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
+        return plan
     source = Row(src.shape[row + 1], target.channels, target.itemsize, src_w, src_c if target.channels > 1 else 0)
     across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target))
     offset = across.offset + down.start * src_h
@@ -56,31 +53,6 @@ def plan_samplings(src: Any, dst: Any, recipe: Recipe, layout: str, down: Sampli
     """Plan checked arguments whose taps lie where `resize` has no option to put them."""
     y, x = _axis_of(type(down), down), _axis_of(type(across), across)
     return plan_spans(src, dst, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))
-
-
-class _WholePlane(NamedTuple):
-    """The spans of two axes that pick, as one axis over all of a plane. Its indices can decrease."""
-
-    y: Span
-    x: Span
-    columns: int  # of the source
-    n: int
-    m: int
-
-    def indices(self) -> np.ndarray:
-        rows, columns = (axis.table.first[start:stop] - origin for axis, start, stop, origin in (self.y, self.x))
-        return np.ravel(rows.astype(np.int64)[:, None] * self.columns + columns)
-
-    def table(self) -> Table:
-        return Table(self.indices(), np.ones((self.m, 1)), np.zeros(self.m))
-
-
-def _plan_planes_as_rows(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) -> Plan:
-    count, channels = math.prod(src.shape[:row]), math.prod(src.shape[row + 2 :])
-    plane = _WholePlane(y, x, src.shape[row + 1], *(math.prod(each.shape[row : row + 2]) for each in (src, dst)))
-    image, result = (dense((count, pixels, channels), src.dtype) for pixels in (plane.n, plane.m))
-    plan = plan_samplings(image, result, recipe, "HWC", Nearest(count, count), plane)
-    return Plan(plan.steps, dense(dst.shape, dst.dtype), plan.header.scratch, name=plan.name)
 
 
 def resized_shape(shape: tuple[int, ...], layout: str, size: tuple[int, int]) -> tuple[int, ...]:

@@ -83,9 +83,8 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     return Way(before if vertical_first else [*before, stage], line, after, offset, chosen.name)
 
 
-def by_picking(span: Span, ends: Ends) -> Way:
-    (axis, start, stop, origin), source = span, ends.source
-    columns = axis.table.first[start:stop] - origin
+def by_picking(columns: np.ndarray, ends: Ends) -> Way:
+    source = ends.source
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     first = [ends.decode] if ends.decode else []
     if source.size < WINDOW and len(columns) >= LEAST_LOOKED_UP and not is_whole:  # a copy has room for a window

@@ -1,0 +1,78 @@
+"""Many small, dense planes, resized as the rows of one image. Their own rows would leave most lanes empty.
+
+A row is then a whole plane, and both passes run along it:
+
+    across   by a table over all of the plane's pixels
+    down     by the table of the plane's rows, each of which counts as one wide pixel
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...runtime.kernel import choose
+from ...runtime.plan import Plan, dense
+from ...simd.records import Block
+from ..rows.pick import are_small_planes, pick_stage
+from ..rows.stage import Row
+from .arithmetic import Arithmetic, arithmetic_for
+from .axes import OpenCvPair
+from .halves import NANOSECONDS_PER_BYTE, completed
+from .horizontal import HORIZONTAL_PASSES, RowJob, transposed_stage
+from .info import Recipe
+from .pipeline import MAX_BLOCK, Line, Pipe, Vertical, shared_step
+from .ways import Ends, Span, Way, by_picking
+from .weights import Table
+
+
+def _table_of(span: Span) -> Table:
+    axis, start, stop, origin = span
+    return Table(axis.table.first[start:stop] - origin, axis.table.weights[start:stop], axis.table.outside[start:stop])
+
+
+def _along(rows: np.ndarray, width: int, table: Table) -> Table:
+    """The table for each of these rows in turn."""
+    first = np.ravel(rows[:, None] * width + table.first)
+    return Table(first.astype(np.int32), np.tile(table.weights, (len(rows), 1)), np.tile(table.outside, len(rows)))
+
+
+def _suits_filters(source: tuple[int, ...], size: tuple[int, ...], channels: int, itemsize: int) -> bool:
+    """Larger planes fill their vectors well enough alone, unless the result is narrow."""
+    most = 16 << 10 if size[1] * channels <= 8 else 2 << 10 if itemsize == 1 else 3584
+    return channels <= 4 and math.prod(map(max, source, size)) * channels * itemsize <= most
+
+
+def _by_filters(down: Table, across: Table, arithmetic: Arithmetic, plane: Row, width: int) -> Way:
+    """The pass down transposes, which takes pixels of every width without compiling more variants."""
+    (vertical_first, first, second), channels = arithmetic, plane.channels
+    if vertical_first:
+        rows = np.arange(len(down.first))
+        job = RowJob(_along(rows, width, across), second, len(rows) * width, channels)
+        vertical = transposed_stage(RowJob(down, first, plane.pixels // width, width * channels))
+    else:
+        down, rows = down.without_gaps()
+        job = RowJob(_along(rows, width, across), first, plane.pixels, channels)
+        vertical = transposed_stage(RowJob(down, second, len(rows), len(across.first) * channels))
+    horizontal = choose(HORIZONTAL_PASSES, job).function(job)
+    stages = [vertical, horizontal] if vertical_first else [horizontal, vertical]
+    return Way([], Line(), [pick_stage(plane, None)] * (stages[0].reads > plane.size) + stages, 0, "planes")
+
+
+def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) -> Plan | None:
+    """For planes that start at axis `row`, if they suit."""
+    if not are_small_planes(src, dst, row):
+        return None
+    count, pixel = math.prod(src.shape[:row]), (math.prod(src.shape[row + 2 :]), src.dtype.itemsize)
+    source, size = src.shape[row : row + 2], dst.shape[row : row + 2]
+    ends = Ends(Row.dense(math.prod(source), *pixel), Row.dense(math.prod(size), *pixel))
+    if y[0].picks and x[0].picks and not recipe.rescales:
+        way = by_picking(np.ravel(_table_of(y).first.astype(np.int64)[:, None] * source[1] + _table_of(x).first), ends)
+    elif _suits_filters(source, size, *pixel) and not isinstance(y[0].sampling, OpenCvPair):  # its taps leave the plane
+        way = _by_filters(_table_of(y), _table_of(x), arithmetic_for(recipe, y[0], x[0]), ends.source, source[1])
+    else:
+        return None
+    half, rows = completed(way, ends, min(count, MAX_BLOCK)), Block(Vertical(0, 0, 1, np.arange(count)))
+    pipe = Pipe(0, 0, ends.source.size, half.block, rows, 0, ends.target.size, count, half.route.block)
+    step = shared_step(pipe, 1, 1, (0, 0, 0, 0), NANOSECONDS_PER_BYTE * half.work * count)
+    return Plan((step,), dense(dst.shape, dst.dtype), half.route.held, name=way.name)
