@@ -86,7 +86,9 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
     ]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
     geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period
-    job = Job(Block(*dims), len(dims), *geometry, dst_offset, line.dst, high_offset, is_shared or overlaps, MERGE_LOCK)
+    is_whole = not is_shared and all(dim.dst or dim.turns == 1 for dim in dims)
+    sharing = is_shared or overlaps, is_whole, MERGE_LOCK
+    job = Job(Block(*dims), len(dims), *geometry, dst_offset, line.dst, high_offset, *sharing)
     items = count_items(dims)
     return Step(scanner(scan).address, Block(job), items, parts_for(items, 0.015 * math.prod(src.shape) * size))
 
@@ -105,8 +107,8 @@ def min_max_steps(src: Any, dst: Any, axes: Collection[int], skip_nan: bool) -> 
         low, high = (math.nan, math.nan) if skip_nan else (math.inf, -math.inf)
     else:
         low, high = _kind(dst.dtype).max, _kind(dst.dtype).min
-    steps = [reset_step(dst, 0, low, high)]
-    return [*steps, scan_step(src, dst, axes, skip_nan, 0, False)] if math.prod(src.shape) else steps
+    scans = [scan_step(src, dst, axes, skip_nan, 0, False)] if math.prod(src.shape) else []
+    return scans if scans and scans[0].args.records[0].is_whole else [reset_step(dst, 0, low, high), *scans]
 
 
 def as_axes(axis: Any, rank: int) -> tuple[int, ...]:

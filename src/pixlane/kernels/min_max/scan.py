@@ -19,7 +19,7 @@ from ...simd.isa import HAS_NAN_MINIMUM, convert
 from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, prefetch, select, splat, store
+from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, prefetch, select, splat, store, when
 from ...simd.records import Address, read
 from ...simd.system import atomic_exchange
 from ...simd.target import VECTOR
@@ -69,6 +69,7 @@ class Job(NamedTuple):
     dst_stride: int
     high_offset: int  # from a minimum to its maximum
     is_shared: int  # other calls may be merging into the same result
+    is_whole: int  # each item has all that its outputs depend on, so what they hold does not count
     lock: int
 
 
@@ -114,29 +115,39 @@ def lay_on_line(scan: Scan, extremes: Any, lows: Ptr, highs: Ptr, is_fresh: Any)
     highs.store(select(is_fresh, high, maximum(high, highs.load(scan.lanes))))
 
 
-def _merge(scan: Scan, low: Vec, high: Vec, dst: Any, high_offset: Any) -> None:
-    targets, lanes = (at(dst, scan.dst), at(dst + high_offset, scan.dst)), low.lanes
+@op
+def fold_line(scan: Scan, lows: Ptr, highs: Ptr, distance: Any) -> None:
+    """Lay the vector that is `distance` further along the line on this one."""
+    lows.store(_lower(scan, (lows + distance).load(scan.lanes), lows.load(scan.lanes), minimum))
+    highs.store(maximum((highs + distance).load(scan.lanes), highs.load(scan.lanes)))
+
+
+def _merge(scan: Scan, job: Job, low: Vec, high: Vec, dst: Any) -> None:
+    targets, lanes = (at(dst, scan.dst), at(dst + job.high_offset, scan.dst)), low.lanes
     if scan.kind.is_float:
         # Which of the two zeros comes first depends on the threads, so both count as +0.
         low, high = low + 0, select(low != low, low, high + 0)
     is_empty = low > high
     for target, new, choose in zip(targets, (low, high), (minimum, maximum), strict=True):
-        old = convert(target.load(lanes), scan.kind)
-        merged = _lower(scan, new, old, choose)
-        if scan.skips_nan:  # the result starts as NaN
-            merged = select(is_empty, old, select(old != old, new, merged))
-        target.store(convert(merged, scan.dst))
+
+        def merged(target: Ptr = target, new: Vec = new, choose: Any = choose) -> tuple[Vec]:
+            old = convert(target.load(lanes), scan.kind)
+            both = _lower(scan, new, old, choose)
+            return (select(is_empty, old, select(old != old, new, both)) if scan.skips_nan else both,)
+
+        alone = select(is_empty, nan, new) if scan.skips_nan else new
+        target.store(convert(when(job.is_whole == 0, merged, (alone,))[0], scan.dst))
 
 
 @op
-def merge(scan: Scan, lows: Ptr, highs: Ptr, lanes: int, dst: Any, high_offset: Any) -> None:
-    _merge(scan, lows.load(lanes), highs.load(lanes), dst, high_offset)
+def merge(scan: Scan, job: Job, lows: Ptr, highs: Ptr, lanes: int, dst: Any) -> None:
+    _merge(scan, job, lows.load(lanes), highs.load(lanes), dst)
 
 
 @op
-def merge_as_one(scan: Scan, lows: Ptr, highs: Ptr, dst: Any, high_offset: Any) -> None:
+def merge_as_one(scan: Scan, job: Job, lows: Ptr, highs: Ptr, dst: Any) -> None:
     low = folded(lows.load(scan.lanes), lambda a, b: _lower(scan, a, b, minimum))
-    _merge(scan, low, folded(highs.load(scan.lanes), maximum), dst, high_offset)
+    _merge(scan, job, low, folded(highs.load(scan.lanes), maximum), dst)
 
 
 @native
@@ -161,22 +172,32 @@ def scanner(scan: Scan) -> Callable[..., None]:
             lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
 
     @inline
+    def fold_periods(job: Job, lows: Any, highs: Any, fewest: int) -> None:
+        """Lay the line's far half on its near half until `fewest` periods are left. Lanes beyond do no harm."""
+        lay_on_line(scan, no_extremes(scan), lows + job.width, highs + job.width, True)
+        periods = job.width // job.period
+        while periods > fewest:
+            far, periods = periods // 2, periods - periods // 2
+            for x in range(0, far * job.period, lanes):
+                fold_line(scan, lows + x, highs + x, periods * job.period)
+
+    @inline
     def merge_line(job: Job, lows: Any, highs: Any, dst: int, locks: bool) -> None:
-        turn = 0
+        turn, fewest = 0, lanes if job.period == 1 else 1
+        if job.width > fewest * job.period:
+            fold_periods(job, lows, highs, fewest)
+        locks = locks and not job.is_whole
         while locks and atomic_exchange(at(job.lock, I64), 1) != 0:
             spin(turn)
             turn += 1
         if job.period == 1:
-            for x in overlapping(max(job.width, lanes), lanes):
-                merge_as_one(scan, lows + x, highs + x, dst, job.high_offset)
+            merge_as_one(scan, job, lows, highs, dst)
         elif job.period >= lanes and job.dst_stride == dst_size:
-            for start in range(0, job.width, job.period):
-                for x in overlapping(job.period, lanes):
-                    merge(scan, lows + start + x, highs + start + x, lanes, dst + x * dst_size, job.high_offset)
+            for x in overlapping(job.period, lanes):
+                merge(scan, job, lows + x, highs + x, lanes, dst + x * dst_size)
         else:
-            for start in range(0, job.width, job.period):
-                for x in range(job.period):
-                    merge(scan, lows + start + x, highs + start + x, 0, dst + x * job.dst_stride, job.high_offset)
+            for x in range(job.period):
+                merge(scan, job, lows + x, highs + x, 0, dst + x * job.dst_stride)
         if locks:
             atomic_exchange(at(job.lock, I64), 0)
 

@@ -41,7 +41,7 @@ conversion = cache(Conversion)
 class Job(NamedTuple):
     """An item is a chunk of the innermost axis. Within it, `run` elements in a row share a channel."""
 
-    dims: Address
+    dims: Address  # their third stride counts channels, or places along the innermost axis if there are runs
     rank: int
     width: int
     chunk: int
@@ -164,7 +164,7 @@ def converter(how: Conversion) -> Callable[..., None]:
         for item in range(begin, end):
             src, dst, channel = locate(job.dims, job.rank, item)
             src, dst = at(operands, I64)[0] + src, at(operands, I64)[job.out_operand] + dst
-            position = item % chunks * job.chunk if chunks > 1 else 0
+            position = channel if job.run else item % chunks * job.chunk if chunks > 1 else 0
             count = min(job.chunk, job.width - position)
             if job.src_stride != src_size or count < LANES:
                 store(at(src_buffer, I64), splat(0, I64, LANES))

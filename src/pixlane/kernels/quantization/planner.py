@@ -54,10 +54,15 @@ def _conversion_steps(
     if not run and dims[0].size < 8:  # one item for each few elements would be mostly overhead
         longest = max((dim for dim in dims if not dim.other), key=lambda dim: dim.size, default=dims[0])
         dims.insert(0, dims.pop(dims.index(longest)))
-    inner, period = dims[0], run * channels
+    (inner, *outer), period = dims, run * channels
     most = LONG_CHUNK if not run and (inner.src, inner.dst) == (src_size, dst_size) else CHUNK
     chunk = min(inner.size, most // period * period if 0 < period <= most else most)
-    dims[0] = inner._replace(chunk=chunk)
+    inner = inner._replace(chunk=chunk, other=int(run > 0))
+    if period > most:  # the chunks that share their channels follow each other, so that those are spread once
+        periods, inner = Dim(inner.size // period, period * inner.src, period * inner.dst), inner._replace(size=period)
+        dims = [periods, *outer, inner]
+    else:
+        dims = [inner, *outer]
     job = Job(Block(*dims), len(dims), inner.size, chunk, inner.src, inner.dst, run, channels, out_operand, *source)
     function = converter(conversion(kind_of(src.dtype), kind_of(dst.dtype), by_reciprocal))
     items = count_items(dims)
