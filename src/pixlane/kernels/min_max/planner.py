@@ -10,9 +10,12 @@ from ...runtime.checks import as_flag, as_integer, shown
 from ...runtime.plan import Plan, dense, parts_for
 from ...runtime.pool import MERGE_LOCK, Step
 from ...simd.kinds import U8, Kind, kind_of, unsigned
+from ...simd.ops import BLOCK
 from ...simd.records import Block
+from ...simd.target import VECTOR
+from ..rows.transpose import transposer
 from ..rows.walk import Dim, count_items, merged, number_code
-from .scan import LINE, SCRATCH, Job, Reset, resetter, scan_for, scanner
+from .scan import LINE, MOST_TRANSPOSED, SCRATCH, Job, Reset, resetter, scan_for, scanner
 
 BLOCK_BYTES = 256 << 10  # in an item whose line is one vector
 SHARED_BLOCK_BYTES = 8 << 10  # in one whose rows are read once for each vector of the line, from L1
@@ -32,7 +35,16 @@ def _has_short_runs(dims: list[Dim], lanes: int, fewest: int) -> bool:
     return len(dims) > 1 and inner.size < 2 * lanes and fewest <= run < 32 * lanes
 
 
-def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
+def _suits_transposing(dims: list[Dim], lanes: int, size: int) -> bool:
+    """Whether a short innermost axis is reduced. If it fills no block, it must make one run with the line."""
+    inner, longest = dims[0], max(dims, key=lambda dim: dim.size)
+    is_short = inner.size <= min(MOST_TRANSPOSED, 1024 // size)
+    if inner.dst or inner.src != size or not is_short or not longest.dst or longest.size < lanes:
+        return False
+    return inner.size * size >= BLOCK or (inner.size > 4 and longest.src == inner.size * size)
+
+
+def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool) -> tuple[Dim, Dim, int, int]:
     """Take the line and its rows out of `dims`. Also returns the last row's offset and the period."""
     inner = dims[0]
     pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if _is_flat(dims) else 0
@@ -41,7 +53,7 @@ def _line_and_rows(dims: list[Dim], lanes: int) -> tuple[Dim, Dim, int, int]:
         width = period * pixels
     else:
         longest = max(dims, key=lambda dim: dim.size)
-        inner = dims.pop(0 if inner.size >= min(lanes, 16) else dims.index(longest))
+        inner = dims.pop(0 if inner.size >= min(lanes, 16) and not transposes else dims.index(longest))
         if inner.dst:
             line = inner._replace(size=-(-inner.size // -(-inner.size // LINE)))  # equal lines overlap least
             rows = next((dim for dim in dims if not dim.dst), Dim(1, 1, 0))
@@ -76,19 +88,22 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
     dims = merged(sorted(dims, key=lambda dim: dim.src or math.inf)) or [Dim(1, size, 0)]
     dims[0] = dims[0]._replace(other=dims[0].src == size)
     kinds = _kind(src.dtype), _kind(dst.dtype), skip_nan and src.dtype.kind == "f"
-    scan = scan_for(*kinds, _has_short_runs(dims, scan_for(*kinds, False).lanes, scan_for(*kinds, True).lanes))
-    line, rows, last_row, period = _line_and_rows(dims, scan.lanes)
-    is_one_vector = line.size <= scan.lanes
-    block = max(16, (BLOCK_BYTES if is_one_vector else SHARED_BLOCK_BYTES) // (line.size * size))
+    wide, narrow = scan_for(*kinds, False), scan_for(*kinds, True)
+    transposes = _suits_transposing(dims, wide.lanes, size)
+    scan = narrow if _has_short_runs(dims, wide.lanes, narrow.lanes) and not transposes else wide
+    line, rows, last_row, period = _line_and_rows(dims, scan.lanes, transposes)
+    block_bytes = BLOCK_BYTES if line.size <= scan.lanes else SHARED_BLOCK_BYTES
+    block = rows.size if transposes else max(16, block_bytes // (line.size * size))
     dims = [
         rows._replace(other=1, chunk=block),
         *(dim._replace(other=0) for dim in sorted(dims, key=lambda dim: dim.dst != 0)),
     ]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
     geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period
+    transposing = transposer(unsigned(size), VECTOR).address if transposes else 0
     is_whole = not is_shared and all(dim.dst or dim.turns == 1 for dim in dims)
     sharing = is_shared or overlaps, is_whole, MERGE_LOCK
-    job = Job(Block(*dims), len(dims), *geometry, dst_offset, line.dst, high_offset, *sharing)
+    job = Job(Block(*dims), len(dims), *geometry, transposing, dst_offset, line.dst, high_offset, *sharing)
     items = count_items(dims)
     return Step(scanner(scan).address, Block(job), items, parts_for(items, 0.015 * math.prod(src.shape) * size))
 

@@ -5,7 +5,7 @@ to merge that line into the result. Element j of the line belongs to output j % 
 
     period 1       a reduced innermost axis, cut into rows
     a short period a few interleaved channels, many pixels to a row
-    a whole line   a long innermost axis that is kept
+    a whole line   a long axis that is kept; if it is not the innermost, its rows are gathered or transposed
 """
 
 from collections.abc import Callable
@@ -19,16 +19,19 @@ from ...simd.isa import HAS_NAN_MINIMUM, convert
 from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, prefetch, select, splat, store, when
+from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, move_bytes, prefetch, select, splat, store, when
 from ...simd.records import Address, read
-from ...simd.system import atomic_exchange
+from ...simd.system import atomic_exchange, call, stack
 from ...simd.target import VECTOR
-from ...simd.values import Ptr, Vec, generic
+from ...simd.values import Ptr, Vec, counted, generic
+from ..rows.transpose import TO_TILE
 from ..rows.walk import copy_elements, gatherer, locate
 
 AHEAD = 8192  # bytes to prefetch
 LINE = 1024  # elements
-SCRATCH = 3 * 8 * (LINE + 128)
+MOST_TRANSPOSED = 256  # rows
+_LINE_BYTES = 8 * (LINE + 128)
+SCRATCH = 3 * _LINE_BYTES + 2 * VECTOR * MOST_TRANSPOSED
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,7 @@ class Job(NamedTuple):
     pitch: int
     last_row: int  # the offset that no row starts after
     period: int
+    transposer: int  # or 0; for rows that are interleaved, and each far from its next element
     dst_offset: int
     dst_stride: int
     high_offset: int  # from a minimum to its maximum
@@ -113,6 +117,11 @@ def lay_on_line(scan: Scan, extremes: Any, lows: Ptr, highs: Ptr, is_fresh: Any)
         low = select(seen != 0, nan, low)
     lows.store(select(is_fresh, low, _lower(scan, low, lows.load(scan.lanes), minimum)))
     highs.store(select(is_fresh, high, maximum(high, highs.load(scan.lanes))))
+
+
+@op
+def counted_from(start: Any, step: Any, lanes: int) -> Any:
+    return counted(I64, lanes) * step + start
 
 
 @op
@@ -172,6 +181,18 @@ def scanner(scan: Scan) -> Callable[..., None]:
             lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
 
     @inline
+    def lay_transposed(job: Job, src: int, buffer: int, lows: Any, highs: Any, is_fresh: bool) -> None:
+        sources, tile, last = stack(I64, lanes), buffer + _LINE_BYTES, (job.rows - 1) * step_bytes
+        for x in overlapping(job.width, lanes):
+            start = src + x * job.stride
+            if job.rows * size < BLOCK:  # in a copy, there is room to read a block from each
+                move_bytes(buffer, start, lanes * job.stride)
+                start = buffer
+            store(sources, counted_from(start, job.stride, lanes))
+            call(job.transposer, TO_TILE, sources, lanes, 0, max(job.rows, BLOCK // size), tile)
+            lay_rows(lanes, tile, last + 1, step_bytes, last, lows + x, highs + x, is_fresh)
+
+    @inline
     def fold_periods(job: Job, lows: Any, highs: Any, fewest: int) -> None:
         """Lay the line's far half on its near half until `fewest` periods are left. Lanes beyond do no harm."""
         lay_on_line(scan, no_extremes(scan), lows + job.width, highs + job.width, True)
@@ -204,8 +225,8 @@ def scanner(scan: Scan) -> Callable[..., None]:
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         job, arrays = read(Job, args), at(operands, I64)
         lows = at(scratch, kind)
-        highs = at(scratch + SCRATCH // 3, kind)
-        buffer = scratch + 2 * SCRATCH // 3
+        highs = at(scratch + _LINE_BYTES, kind)
+        buffer = scratch + 2 * _LINE_BYTES
         pending, is_first = 0, True
         for item in range(begin, end):
             src, dst, row = locate(job.dims, job.rank, item)
@@ -217,6 +238,8 @@ def scanner(scan: Scan) -> Callable[..., None]:
             last = min(last, span - job.pitch)
             if job.stride == size and job.width >= lanes:
                 lay_rows(job.width, src, span, job.pitch, last, lows, highs, dst != pending)
+            elif job.transposer:
+                lay_transposed(job, src, buffer, lows, highs, dst != pending)
             else:
                 for start in range(0, span, job.pitch):
                     store(at(buffer, src_kind), splat(load(at(src + min(start, last), src_kind), 0), src_kind, lanes))

@@ -115,14 +115,20 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
     return Down(block, vertical, first_row - origin, block.nbytes + _uncached(axis))
 
 
-def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends) -> tuple[Across, Down, float]:
-    """The halves, and about how many nanoseconds they take."""
+def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = False) -> tuple[Across, Down, float]:
+    """The halves, and about how many nanoseconds they take. If the image `is_turned`, `y` runs along its own rows."""
     (vertical, top, bottom, _), horizontal, passes, how = y, x[0], None, None
     if not (vertical.picks and horizontal.picks) or recipe.rescales:
         square = recipe.squares[max(vertical.taps, horizontal.taps)] if vertical.taps <= 4 >= horizontal.taps else 0
         ratio = vertical.inputs / vertical.m if square == 2 else 2
         reads = 1 if ratio <= 1 else LOOKED_UP_READS if ratio <= LOOKED_UP_READS else 2
-        passes, how = _apart(arithmetic_for(recipe, vertical, horizontal), square, reads)
+        if is_turned:
+            arithmetic = arithmetic_for(recipe, horizontal, vertical)
+            arithmetic = arithmetic._replace(vertical_first=not arithmetic.vertical_first)
+            square *= ends.source.itemsize > 2  # narrower elements go in one pass only along the rows first
+        else:
+            arithmetic = arithmetic_for(recipe, vertical, horizontal)
+        passes, how = _apart(arithmetic, square, reads)
     rows = bottom - top
     across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK)
     down = _down(y, how, across.reading)

@@ -8,6 +8,7 @@ from ...runtime.plan import Plan, Spec, output, remembered
 from ..rows.pick import MANY_PLANES
 from ..rows.stage import Row
 from .arithmetic import Axis
+from .axes import OpenCvPair
 from .halves import axes_for, halves_for
 from .info import Recipe, recipe_for
 from .pipeline import Pipe, scratch_for, shared_step
@@ -27,6 +28,14 @@ def _destination(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, l
     return Spec(shape, strides, dtype), row, batch, dst_n, channels // together, dst_c, height, dst_h
 
 
+def _pays_to_turn(y: Span, x: Span) -> bool:
+    """A source whose columns are dense can be resized as it lies. It is then the result that must be transposed."""
+    down, across = y[0], x[0]
+    if isinstance(down.sampling, OpenCvPair):  # it treats the edges of its two axes differently
+        return False
+    return down.n > 1 and 2 * down.m * across.m < down.inputs * across.inputs
+
+
 def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
     """Plan checked arguments. `dst` holds just the outputs of the two spans."""
     result, target, batch, dst_n, planes, dst_c, height, dst_h = _destination(dst.shape, dst.strides, dst.dtype, layout)
@@ -35,8 +44,12 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     row, (src_n, src_c, src_h, src_w) = layout.index("H"), as_nchw(src.strides, layout, 0)
     if batch * planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
         return plan
-    source = Row(src.shape[row + 1], target.channels, target.itemsize, src_w, src_c if target.channels > 1 else 0)
-    across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target))
+    width, is_turned = src.shape[row + 1], 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x)
+    if is_turned:
+        y, x, src_h, src_w, width = x, y, src_w, src_h, src.shape[row]
+        target, height, dst_h = target._replace(pixels=height, pixel_stride=dst_h), target.pixels, target.pixel_stride
+    source = Row(width, target.channels, target.itemsize, src_w, src_c if target.channels > 1 else 0)
+    across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target), is_turned)
     offset = across.offset + down.start * src_h
     pipe = Pipe(0, offset, src_h, across.block, down.block, 0, dst_h, height, across.route.block)
     step = shared_step(pipe, batch, planes, (src_n, src_c, dst_n, dst_c), nanoseconds)
