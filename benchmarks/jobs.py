@@ -100,6 +100,7 @@ def resize(src, size, method, antialias=True, layout="HWC", allocates=False):
         peers,
         2 if src.dtype.kind != "f" else 0.02,
         src.nbytes + result.nbytes,
+        f"resize {method} {antialias} {src.dtype}",
     )
 
 
@@ -142,7 +143,9 @@ def roi_align(src, layout, count, side, ratio):
     ours = partial(px.roi_align, src, rois, (side, side), sampling_ratio=ratio, layout=layout)
     theirs = partial(torchvision.ops.roi_align, tensor, torch.from_numpy(rois), side, 1.0, ratio, True)
     name = f"roi_align {layout} {describe(src)}, {count} boxes to {side}x{side}"
-    return Job(name, partial(ours, out=ours()), {"torchvision": lambda: in_layout(theirs(), layout)}, 1e-3)
+    out, peers = ours(), {"torchvision": lambda: in_layout(theirs(), layout)}
+    covered = np.prod(rois[:, 3:] - rois[:, 1:3] + 1, axis=1).sum() * tensor.shape[1] * src.itemsize
+    return Job(name, partial(ours, out=out), peers, 1e-3, covered + out.nbytes, "roi_align")
 
 
 def quantize(src, axis=None):
@@ -156,6 +159,7 @@ def quantize(src, axis=None):
         {"ONNX Runtime": by_onnxruntime(model, src)},
         1,
         src.nbytes + out.nbytes,
+        "quantize",
     )
 
 
@@ -165,7 +169,9 @@ def min_max(src, axis=None):
         peers["torch"] = partial(torch.aminmax, torch.from_numpy(src), dim=axis)
     elif axis == (0, 1) and src.flags.c_contiguous:
         peers["torch"] = partial(torch.aminmax, torch.from_numpy(src).flatten(0, 1), dim=0)
-    return Job(f"min_max {describe(src)}, axis {axis}", partial(px.min_max, src, axis), peers, 0, src.nbytes)
+    ours = partial(px.min_max, src, axis)
+    nbytes = src.nbytes + np.array(ours()).nbytes
+    return Job(f"min_max {describe(src)}, axis {axis}", ours, peers, 0, nbytes, "min_max")
 
 
 def pad(src, width, mode, layout="HWC"):
@@ -180,7 +186,7 @@ def pad(src, width, mode, layout="HWC"):
     else:
         peers["torch"] = partial(torch.nn.functional.pad, as_nchw(src, layout), [width] * 4, mode)
     ours = partial(px.pad, src, width, mode=mode, layout=layout, out=out)
-    return Job(f"pad {mode} {width} {layout} {describe(src)}", ours, peers, 0, src.nbytes + out.nbytes)
+    return Job(f"pad {mode} {width} {layout} {describe(src)}", ours, peers, 0, src.nbytes + out.nbytes, "pad")
 
 
 def with_tables(resizers, size):

@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -80,20 +81,36 @@ def with_avx2_column(rows):
     )
 
 
-def second_thread():
-    """Each headline job's gain from two threads."""
+def slow_corners(results):
+    """The jobs that take over three times as long for each byte as the median of their family."""
+    lines = ["| job | ps for each byte | its family's median | speed-up |", "|---|--:|--:|--:|"]
+    for result in results:
+        median = statistics.median(each.picoseconds for each in results if each.family == result.family)
+        if result.picoseconds > 3 * median:
+            lines.append(f"| {result.name} | {result.picoseconds:.0f} | {median:.0f} | {result.speedup:.1f}x |")
+    return "\n".join(lines)
+
+
+def second_thread(suite, only="", rounds=5, seconds=0.02):
+    """Each job's name, its time on one thread, and its gain from two."""
 
     def on(count, call):
         px.set_num_threads(count)
         return call()
 
-    lines = ["| job | one thread, us | gain from a second |", "|---|--:|--:|"]
-    for job in suites.headline():
-        times = race({count: lambda count=count, job=job: on(count, job.ours) for count in (1, 2)}, 5, 0.02)
-        lines.append(f"| {job.name} | {times[1] * 1e6:,.0f} | {times[1] / times[2]:.2f}x |")
-        print(lines[-1], flush=True)
+    gains = []
+    for job in suite():
+        if re.search(only, job.name):
+            times = race({count: partial(on, count, job.ours) for count in (1, 2)}, rounds, seconds)
+            gains.append((job.name, times[1], times[1] / times[2]))
+            print(gain_table(gains[-1:]).splitlines()[-1], flush=True)
     px.set_num_threads(1)
-    return "\n".join(lines)
+    return gains
+
+
+def gain_table(gains):
+    rows = (f"| {name} | {seconds * 1e6:,.0f} | {gain:.2f}x |" for name, seconds, gain in gains)
+    return "\n".join(["| job | one thread, us | gain from a second |", "|---|--:|--:|", *rows])
 
 
 def start_up():
@@ -145,7 +162,8 @@ def write_page():
             swept=len(sweep),
             sweep_mean=statistics.geometric_mean(result.speedup for result in raced),
             lost=table(lost) if lost else "There are none.",
-            threads=second_thread(),
+            corners=slow_corners(sweep),
+            threads=gain_table(second_thread(suites.headline)),
             cold=cold,
             warm=warm,
         )
@@ -156,17 +174,15 @@ def write_page():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "suite", nargs="?", choices=["headline", "ways_in", "sweep", "threads"], help="only print this one"
-    )
+    parser.add_argument("suite", nargs="?", choices=["headline", "ways_in", "sweep"], help="only print this one")
+    parser.add_argument("--threads", action="store_true", help="print the suite's gains from a second thread")
     parser.add_argument("--only", default="", help="a regular expression for the jobs' names")
     arguments = parser.parse_args()
     for limit in (px.set_num_threads, cv2.setNumThreads, torch.set_num_threads):
         limit(1)
-    if arguments.suite == "threads":
-        second_thread()
-    elif arguments.suite:
-        run(getattr(suites, arguments.suite), arguments.only, **QUICK if arguments.suite == "sweep" else {})
+    if arguments.suite:
+        timed = second_thread if arguments.threads else run
+        timed(getattr(suites, arguments.suite), arguments.only, **QUICK if arguments.suite == "sweep" else {})
     else:
         write_page()
 

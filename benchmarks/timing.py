@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+CALL_SECONDS = 1.5e-6
+
 
 class Job(NamedTuple):
     """`peers` maps a name to a call. Every call returns something that `np.asarray` makes the result."""
@@ -15,6 +17,7 @@ class Job(NamedTuple):
     peers: dict
     tolerance: float = 0
     nbytes: int = 0  # read and written
+    family: str = ""  # its neighbours have the same
 
 
 class Result(NamedTuple):
@@ -23,6 +26,12 @@ class Result(NamedTuple):
     peer: str
     theirs: float
     nbytes: int
+    family: str
+
+    @property
+    def picoseconds(self):
+        """For each byte, beyond what any call takes."""
+        return max(self.ours - CALL_SECONDS, 0) * 1e12 / self.nbytes
 
     @property
     def speedup(self):
@@ -57,4 +66,4 @@ def measure(job, rounds=5, seconds=0.02):
         assert worst <= job.tolerance, f"{job.name} is off by {worst}"
     times = race({"pixlane": job.ours, **job.peers}, rounds, seconds)
     ours, peer = times.pop("pixlane"), min(times, key=times.get, default="none")
-    return Result(job.name, ours, peer, times.get(peer, np.nan), job.nbytes)
+    return Result(job.name, ours, peer, times.get(peer, np.nan), job.nbytes, job.family)

@@ -63,6 +63,16 @@ def test_equals_numpy_on_any_axes_and_strides(rng, dtype):
         assert_as_numpy(scrambled(rng, src) if rng.integers(2) else src, axis, bool(rng.integers(2)))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32", "float64"])
+def test_reduces_a_short_last_axis_of_every_length(rng, dtype):
+    for length in [*range(1, 36), 127, 128, 129, 255, 256, 257]:
+        src = noise(rng, (pick(rng, [1, 3]), rng.integers(100, 1300), length + 1), dtype)
+        if src.dtype.kind == "f":
+            src[rng.random(src.shape) < 0.5 / length] = np.nan
+        for view in (src[..., 1:], src[..., 1:].copy()):
+            assert_as_numpy(view, pick(rng, [2, 2, (0, 2)]), bool(rng.integers(2)))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("channels", [1, 2, 3, 5, 64])
 def test_finds_an_extreme_at_every_position(dtype, channels):

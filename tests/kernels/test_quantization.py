@@ -96,6 +96,14 @@ def test_any_axis_and_any_strides(rng, source, dtype):
         assert_same_bytes(px.dequantize(change(rng, want), *parameters, source, axis=axis), back)
 
 
+@pytest.mark.parametrize("shape", [(7, 2049, 1), (3, 5000, 1), (5, 700, 9), (1, 4096, 2)])
+def test_more_channels_than_one_item_holds(rng, shape):
+    scale, zero_point = rng.uniform(0.01, 0.1, (shape[1], 1)), noise(rng, (shape[1], 1), "int8")
+    for src in (noise(rng, (2, *shape), "float32"), noise(rng, (4, *shape), "float32")[::2]):
+        got = px.quantize(src, scale[:, 0], zero_point[:, 0], "int8", axis=2)
+        assert_same_bytes(got, reference.quantize(src, scale, zero_point, "int8"))
+
+
 def test_every_short_run_of_a_channel(rng):
     for run, channels in product(range(1, 135), (3, 170)):
         src, scale, zero_point = (

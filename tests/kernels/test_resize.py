@@ -1,3 +1,5 @@
+from itertools import product
+
 """`resize` against its float64 definition, and its independence of everything but the values."""
 
 import numpy as np
@@ -164,13 +166,23 @@ def test_is_right_on_rows_of_many_strips(rng, method, dtype):
         assert_right(src, (new_height, int(width * pick(rng, [0.15, 0.4, 0.8, 1.3]))), method=method)
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "complex128"])
-def test_nearest_picks_many_small_planes_as_it_picks_one(rng, dtype):
+@pytest.mark.parametrize(("method", "dtype"), [*product(METHODS, DTYPES), ("nearest", "complex128")])
+def test_many_small_planes_give_the_bytes_of_each_alone(rng, method, dtype):
     for _ in range(20):
         size, (layout, rest) = (side(rng, 20), side(rng, 20)), pick(rng, [("CHW", ()), ("NHWC", (3,))])
         src = noise(rng, (rng.integers(16, 40), side(rng, 20), side(rng, 20), *rest), dtype)
-        want = np.array([px.resize(plane, size, method="nearest") for plane in src])
-        assert_same_bytes(px.resize(src, size, method="nearest", layout=layout), want)
+        options = random_options(rng, method)
+        want = np.array([px.resize(plane, size, **options) for plane in src])
+        assert_same_bytes(px.resize(src, size, layout=layout, **options), want)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_a_rotated_view_gives_the_bytes_of_its_copy(rng, method, dtype):
+    for _ in range(15):
+        view = np.rot90(noise(rng, (side(rng, 150), side(rng, 150), pick(rng, [1, 3, 4])), dtype), pick(rng, [1, 3]))
+        size, options = tuple(side(rng, n) for n in view.shape[:2]), random_options(rng, method)
+        assert_same_bytes(px.resize(view, size, **options), px.resize(view.copy(), size, **options))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])

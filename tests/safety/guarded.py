@@ -66,7 +66,10 @@ def small_planes(rng, width):
     for dtype, mode in product(["uint8", "int16", "float32"], ["constant", "replicate", "reflect", "wrap"]):
         src, size = noise(rng, (17, rng.integers(1, 6), width), dtype), tuple(rng.integers(1, 20, 2).tolist())
         yield check(lambda src, out=None, mode=mode: px.pad(src, 2, mode=mode, layout="CHW", out=out), src)
-        yield check(lambda src, out=None, size=size: px.resize(src, size, method="nearest", layout="CHW", out=out), src)
+        options = {"size": size, "method": pick(rng, ["nearest", "bilinear", "bicubic"]), "layout": "CHW"}
+        yield check(lambda src, out=None, options=options: px.resize(src, out=out, **options), src)
+        yield check(lambda src, out=None, options=options: px.resize(src.swapaxes(1, 2), out=out, **options), src)
+        yield check(lambda src: px.min_max(src, 1), noise(rng, (rng.integers(128, 300), width), dtype), has_out=False)
 
 
 def roi_align(rng, width):
