@@ -1,6 +1,6 @@
-from itertools import product
-
 """`resize` against its float64 definition, and its independence of everything but the values."""
+
+from itertools import product
 
 import numpy as np
 import pytest

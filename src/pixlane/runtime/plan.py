@@ -104,7 +104,7 @@ class Plan:
 
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""
-        steps = [step._replace(parts=min(parts, step.items)) for step in self.steps]
+        steps = [step._replace(parts=min(parts, step.items), grain=1) for step in self.steps]
         return Plan(steps, self.result, self.header.scratch, self.header.workspace, self.explain, self.name)
 
 
@@ -112,7 +112,7 @@ def side_by_side(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
     """Independent plans as one, a thread to a plan. Each comes with the index of its first array."""
     headers = Block(*(Header(*plan.header[:-1], operand) for plan, operand in plans))
     scratch = max((plan.header.scratch + plan.header.workspace for plan, _ in plans), default=0)
-    step = Step(whole_plans().address, headers, len(plans), len(plans))
+    step = Step(whole_plans().address, headers, len(plans), len(plans), grain=1)
     return Plan([step], result, scratch, explain=plans[0][0].explain if plans else _unexpected)
 
 

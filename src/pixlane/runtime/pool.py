@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..simd.isa import pause
 from ..simd.kinds import I64
 from ..simd.language import inline, native
-from ..simd.ops import address_of, at
+from ..simd.ops import address_of, at, clamp
 from ..simd.records import Address, read
 from ..simd.system import atomic_add, atomic_exchange, atomic_load, call, compare_and_swap, external
 from .threads import MAX_THREADS
@@ -29,6 +29,7 @@ class Step(NamedTuple):
     parts: int  # the most parts that are worth a thread's time
     operand: int = 0  # the first of the call's arrays that the task sees
     first: int = 0  # the number of the first item
+    grain: int = 6  # of those parts, how many repay starting anew in a thread that already has one
 
 
 class Header(NamedTuple):
@@ -46,7 +47,7 @@ WORKERS, WORKER_WORDS = 32, 8
 ASLEEP, LOCK, NUMBER = range(3)  # a worker's words
 # TICKET holds (threads allowed << 32) + parts left, so that one swap checks both.
 PARTS_LEFT = 0xFFFFFFFF
-# Parts beyond one a thread make up for a worker that wakes late.
+# Parts beyond one a thread make up for a worker that is late or slow.
 PARTS_PER_THREAD = 4
 # About 100 us. Waking a sleeper takes 10 to 30, so back-to-back calls should find workers awake.
 SPIN_TURNS = 4096
@@ -150,8 +151,8 @@ def run_steps(plan: Header, operands: Any, scratch: int, threads: int, pool: Any
         step = read(Step, plan.steps, index)
         arrays = address_of(operands + plan.operand + step.operand)
         if shared and step.parts > 1:
-            parts = min(step.parts, step.items)
-            parts = min(parts, threads * min(max(parts // threads, 1), PARTS_PER_THREAD))  # equal shares
+            each = clamp(min(step.parts // step.grain, step.items) // threads, 1, PARTS_PER_THREAD)  # equal shares
+            parts = min(min(step.parts, step.items), each * threads)
             fault = share_step(pool, plan.steps + index * STEP_BYTES, arrays, parts, threads)
         elif step.items:
             fault = call(step.task, step.args, arrays, step.first, step.first + step.items, scratch, workspace)

@@ -236,7 +236,9 @@ def scratch_for(route: Route, down: Vertical) -> int:
 def shared_step(pipe: Pipe, batch: int, planes: int, strides: tuple[int, int, int, int], nanoseconds: float) -> Step:
     """The step that sends every plane through one pipe, in about this long for each. The destination is operand 1."""
     blocks = -(-pipe.height // pipe.block)
-    job, items = _Job(Block(pipe), 0, planes, blocks, pipe.block, 1, *strides, _CONSECUTIVE), batch * planes * blocks
+    block = -(-pipe.height // (blocks + (blocks * batch * planes & 1)))  # an even number of equal items shares well
+    blocks = -(-pipe.height // block)
+    job, items = _Job(Block(pipe), 0, planes, blocks, block, 1, *strides, _CONSECUTIVE), batch * planes * blocks
     return Step(pipeline().address, Block(job), items, parts_for(items, batch * planes * nanoseconds))
 
 
