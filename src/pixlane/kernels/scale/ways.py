@@ -18,6 +18,7 @@ from .weights import Table
 # Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.
 Span = tuple[Axis, int, int, int]
 
+FARTHEST_RUNS = 96  # bytes between outputs; from there on, a window finds the taps of just one
 LEAST_LOOKED_UP = 8  # outputs that repay copying a narrow row
 
 
@@ -65,7 +66,8 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
 
     chosen, columns = choose(HORIZONTAL_PASSES, job), None
     # Where most columns have no weight, the others are picked out first, unless they can be read in place.
-    is_direct = chosen.name == "windows" and not vertical_first
+    is_near = row.size < FARTHEST_RUNS * (stop - start)
+    is_direct = not vertical_first and (chosen.name == "windows" or (chosen.name == "runs" and is_near))
     reads_in_place = is_direct or (table.taps <= 2 and chosen.name != "transposed")
     if 2 * (stop - start) * table.taps < len(inputs) and not reads_in_place:
         job, row, columns = _without_gaps(job, row, is_in_place)
