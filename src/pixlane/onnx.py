@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,23 +16,13 @@ from .kernels.scale.planner import plan_samplings
 from .runtime.checks import MAX_SIDE, as_dtype, as_integer, as_layout, as_positive, frozen, one_of
 from .runtime.dispatch import call
 from .runtime.plan import Plan
+from .simd.kinds import once
 
 with importing("onnx"):
     from onnx import helper
     from onnx.reference.op_run import OpRun
 
 _FILTERED = set(map(np.dtype, FILTERED_DTYPES))
-_ATTRIBUTES = (  # of Resize, that decide its passes
-    "antialias",
-    "axes",
-    "coordinate_transformation_mode",
-    "cubic_coeff_a",
-    "exclude_outside",
-    "keep_aspect_ratio_policy",
-    "mode",
-    "nearest_mode",
-)
-_attributes_of = itemgetter(*_ATTRIBUTES)
 
 
 class _Operator(OpRun):  # type: ignore[misc]
@@ -46,6 +34,16 @@ class _Operator(OpRun):  # type: ignore[misc]
     def opset(self) -> int:
         return int(self.run_params["opsets"][self.onnx_node.domain])
 
+    @once
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.attributes_names_}
+
+    def run(self, *inputs: Any, **linked: Any) -> Any:
+        """Outside a function the attributes never change. Gathering them each time takes longer than a small job."""
+        if self.has_linked_attribute:
+            return super().run(*inputs, **linked)
+        return self._run(*inputs, **self.given)
+
 
 def _image_axes(changed: Sequence[int], rank: int) -> Iterator[int]:
     """Kernels work on two neighbouring axes. This gives the first of each such pair, until all are covered."""
@@ -56,8 +54,8 @@ def _image_axes(changed: Sequence[int], rank: int) -> Iterator[int]:
             done = axis + 1
 
 
-def _as_images(array: np.ndarray, row: int) -> np.ndarray:
-    return array.reshape(math.prod(array.shape[:row]), *array.shape[row : row + 2], math.prod(array.shape[row + 2 :]))
+def _as_images(shape: Sequence[int], row: int) -> tuple[int, ...]:
+    return math.prod(shape[:row]), *shape[row : row + 2], math.prod(shape[row + 2 :])
 
 
 def _as_axes(axes: Any, rank: int) -> list[int]:
@@ -79,18 +77,19 @@ def _plan_resize(src: Any, out: Any, y: OnnxAxis | None, x: OnnxAxis | None, mod
 class _Pass(NamedTuple):
     """The resize of two neighbouring axes."""
 
-    row: int
-    shape: tuple[int, ...]
-    computed: tuple[slice, ...]  # of the result as images; the rest is extrapolated
+    source: tuple[int, ...]  # the shapes, as NHWC
+    result: tuple[int, ...]
+    computed: tuple[slice, ...]  # the rest of the result is extrapolated
     extrapolates: bool
     options: tuple[Any, ...] | None  # of `_plan_resize`, unless nothing is computed
 
     def apply(self, array: np.ndarray, fill: float) -> np.ndarray:
-        out = np.empty(self.shape, array.dtype)
-        if self.extrapolates:
+        source, result, computed, extrapolates, options = self
+        out = np.empty(result, array.dtype)
+        if extrapolates:
             out.fill(fill)
-        if self.options:
-            call(_plan_resize, self.options, (_as_images(array, self.row), _as_images(out, self.row)[self.computed]))
+        if options:
+            call(_plan_resize, options, (array.reshape(source), out[computed]))
         return out
 
 
@@ -125,41 +124,47 @@ def _changed_axes(shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, giv
     }
 
 
-@lru_cache(256)
-def _passes(shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, attributes: tuple[Any, ...]) -> list[_Pass]:
-    """For the input with one more axis in front. Inputs come as tuples, and attributes as in `_ATTRIBUTES`."""
-    given, passes = dict(zip(_ATTRIBUTES, attributes, strict=True)), []
+def _passes(shape: tuple[int, ...], roi: Any, scales: Any, sizes: Any, given: Any) -> tuple[list[_Pass], Any]:
+    """The passes and the result's shape. Inputs come as tuples."""
     mode = one_of("mode", given["mode"], ("nearest", "linear", "cubic"))
     rounding = one_of("nearest_mode", given["nearest_mode"], ROUNDINGS)
     rules = mode, rounding, float(given["cubic_coeff_a"]), given["antialias"], given["exclude_outside"]
     axes = {axis + 1: each for axis, each in _changed_axes(shape, roi, scales, sizes, given).items()}
-    shape = 1, *shape
+    shape, passes = (1, *shape), []  # a vector needs a second axis
     for row in list(_image_axes(list(axes), len(shape))):
         pair = axes.pop(row, None), axes.pop(row + 1, None)
         size = [axis.m if axis else side for axis, side in zip(pair, shape[row:], strict=False)]
-        shape = *shape[:row], *size, *shape[row + 2 :]
+        source, shape = _as_images(shape, row), (*shape[:row], *size, *shape[row + 2 :])
         outputs = [axis.computed() if axis else range(side) for axis, side in zip(pair, size, strict=True)]
         computed = (slice(part.start, part.stop if part.stop >= 0 else None, part.step) for part in outputs)
         options = (*pair, *rules) if math.prod(shape) and all(outputs) else None
-        passes.append(_Pass(row, shape, (slice(None), *computed), list(map(len, outputs)) != size, options))
-    return passes
+        extrapolates = list(map(len, outputs)) != size
+        passes.append(_Pass(source, _as_images(shape, row), (slice(None), *computed), extrapolates, options))
+    return passes, shape[1:]
 
 
 class Resize(_Operator):
-    def _run(self, x: Any, roi: Any = None, scales: Any = None, sizes: Any = None, **given: Any) -> tuple[Any]:
-        if self.opset < 11:  # it had only scales, and one convention
-            roi, scales = None, roi
-            given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-        given["axes"] = frozen(given["axes"])
-        passes, result = _passes(x.shape, *frozen((roi, scales, sizes)), _attributes_of(given)), x[None]
-        is_filtered = given["mode"] != "nearest" and x.dtype.kind in "iuf"
-        if is_filtered and (len(passes) > 1 or x.dtype not in _FILTERED):
-            result = result.astype(np.promote_types(x.dtype, np.float32))  # to be rounded only once
+    _latest: tuple[Any, Any] = None, None  # what decides the passes, and those
+
+    def _run(self, x: Any, *inputs: Any, **given: Any) -> tuple[Any]:
+        key = x.shape, given, [each if each is None else (each.dtype, each.shape, each.tobytes()) for each in inputs]
+        known, plan = self._latest
+        if known != key:
+            self._latest = key, (plan := self._planned(x.shape, given, *frozen(inputs)))
+        (passes, shape), result, dtype = plan, x, x.dtype
+        if (len(passes) > 1 or dtype not in _FILTERED) and given["mode"] != "nearest" and dtype.kind in "iuf":
+            result = x.astype(np.promote_types(dtype, np.float32))  # to be rounded only once
         for each in passes:
             result = each.apply(result, given["extrapolation_value"])
-        if x.dtype.kind in "iu" and result.dtype != x.dtype:
-            result = np.rint(result).clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-        return (result[0, ...].astype(x.dtype, copy=not passes),)
+        if result.dtype != dtype and dtype.kind in "iu":
+            result = np.rint(result).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return (result.reshape(shape).astype(dtype, copy=not passes),)
+
+    def _planned(self, shape: Any, given: Any, roi: Any = None, scales: Any = None, sizes: Any = None) -> Any:
+        if self.opset < 11:  # it had only scales, and one convention
+            convention = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            return _passes(shape, None, roi, None, given | convention)
+        return _passes(shape, roi, scales, sizes, given)
 
 
 class RoiAlign(_Operator):
@@ -200,7 +205,7 @@ class DequantizeLinear(_Operator):
 
 class DynamicQuantizeLinear(_Operator):
     def _run(self, x: Any) -> tuple[Any, ...]:
-        return px.quantize_dynamic(x)
+        return tuple(map(np.asarray, px.quantize_dynamic(x)))
 
 
 class Pad(_Operator):
@@ -227,9 +232,8 @@ class Pad(_Operator):
             raise ValueError(f"pads is {pads}; for data of shape {data.shape}, that leaves nothing to pad from")
         widths = widths.clip(0)
         for row in _image_axes(np.flatnonzero(widths.any(1)).tolist(), result.ndim):
-            padded = px.pad(
-                _as_images(result, row), widths[row : row + 2].tolist(), mode=mode, value=value, layout="NHWC"
-            )
+            images = result.reshape(_as_images(result.shape, row))
+            padded = px.pad(images, widths[row : row + 2].tolist(), mode=mode, value=value, layout="NHWC")
             result = padded.reshape(*result.shape[:row], *padded.shape[1:3], *result.shape[row + 2 :])
             widths[row : row + 2] = 0
         return (result[0, ...],)

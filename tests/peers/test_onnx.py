@@ -7,7 +7,7 @@ import numpy as np
 import onnx.backend.test.case.node as node_tests
 import pytest
 from helpers import noise, pick, side
-from onnx import TensorProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from pixlane.onnx import OPS
@@ -53,7 +53,7 @@ def test_node(case):
     if not is_supported(case):
         with pytest.raises((TypeError, ValueError)) as raised:
             run_case(case)
-        message = str(raised.value.__cause__ or raised.value)  # the evaluator wraps a TypeError
+        message = str(raised.value)
         assert "it must be one of uint8" in message or "blocked scales" in message
         return
     for got, want in zip(*run_case(case), strict=True):
@@ -123,3 +123,17 @@ def test_old_opsets(rng):
     np.testing.assert_array_equal(
         next(both_ways("Resize", [x, np.float32([1, 1, 2, 3])], 10)), x.repeat(2, 2).repeat(3, 3)
     )
+
+
+def test_one_resize_node_follows_its_inputs_and_linked_attributes(rng):
+    node = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"])
+    node.attribute.append(AttributeProto(name="mode", ref_attr_name="how", type=AttributeProto.STRING))
+    function = helper.make_function("local", "f", ["x", "sizes"], ["y"], [node], [helper.make_opsetid("", 19)], ["how"])
+    ours, theirs = (ReferenceEvaluator(function, new_ops=ops) for ops in (OPS, None))
+    for _ in range(40):
+        feeds = {"x": noise(rng, (pick(rng, [3, 4]), 5), "float32"), "sizes": np.array([6, pick(rng, [2, 7])])}
+        attributes = {"how": pick(rng, ["nearest", "linear"])}
+        np.testing.assert_allclose(ours.run(None, feeds, attributes), theirs.run(None, feeds, attributes), atol=1e-5)
+    with pytest.raises(TypeError) as raised:
+        ours.run(None, feeds | {"sizes": feeds["sizes"].astype(float)}, attributes)
+    assert "sizes is 6.0" in str(raised.value.__cause__)
