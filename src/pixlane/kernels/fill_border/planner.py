@@ -1,7 +1,7 @@
 """Borders as rectangles, each filled by a stage that copies from the image or from a row of the constant.
 
 +------+--------------+-------+
-|      |     top      |       |      Every rectangle reads only the inside,
+|      |     top      |       |      Every rectangle reads only the inside, or its own rows,
 | left |    inside    | right |      so rows can be done in any order.
 |      |    bottom    |       |
 +------+--------------+-------+
@@ -29,7 +29,9 @@ from ..rows.walk import Dim, count_items, locate, merged
 
 MODES = ("constant", "replicate", "reflect", "symmetric", "wrap")
 BLOCK_BYTES = 64 << 10  # the sides of a block of rows are written while its inside is still in the cache
-PATTERN_BYTES = 4 << 10
+PATTERN_BYTES = 32 << 10
+
+FROM_SOURCE, FROM_PATTERN, FROM_RESULT = range(3)
 
 Widths = tuple[tuple[int, int], tuple[int, int]]
 
@@ -37,7 +39,7 @@ Widths = tuple[tuple[int, int], tuple[int, int]]
 class _Rectangle(NamedTuple):
     function: int  # a stage; or 0 for plain runs of bytes, whose length is then in `args`
     args: Address
-    is_constant: int
+    reading: int
     top: int
     bottom: int
     offset: int  # of its left edge
@@ -51,6 +53,7 @@ class _Job(NamedTuple):
     rectangles: Address
     length: int
     rows: Int64s  # the source row of each output row
+    consecutive: Int64s
     pattern: Address
     src_offset: int
     src_pitch: int
@@ -71,13 +74,13 @@ def border_filler() -> Callable[..., None]:
             for index in range(job.length):
                 part = read(_Rectangle, job.rectangles, index)
                 top, bottom = max(part.top, y), min(part.bottom, y + job.block)
-                source, pitch = (
-                    (job.pattern + pattern, 0)
-                    if part.is_constant
-                    else (arrays[0] + job.src_offset + src, job.src_pitch)
-                )
-                target = arrays[job.dst_operand] + job.dst_offset + dst + top * job.dst_pitch + part.offset
-                rows, count = job.rows + top, bottom - top
+                result = arrays[job.dst_operand] + job.dst_offset + dst
+                source, pitch, rows = arrays[0] + job.src_offset + src, job.src_pitch, job.rows + top
+                if part.reading == FROM_PATTERN:
+                    source, pitch = job.pattern + pattern, 0
+                elif part.reading == FROM_RESULT:
+                    source, pitch, rows = result, job.dst_pitch, job.consecutive + top
+                target, count = result + top * job.dst_pitch + part.offset, bottom - top
                 if count > 0 and part.function:
                     call(part.function, part.args, operands, source, pitch, rows, count, target, job.dst_pitch, 0)
                 elif count > 0:  # for small planes, a call would cost as much as the copy
@@ -118,27 +121,27 @@ def border_step(
 
     def rectangle(first_row: int, last_row: int, start: int, stop: int) -> _Rectangle:
         is_inside = (start, stop) == (left, width - right)
-        is_constant = mode == "constant" and not (is_inside and first_row == top)
-        if is_constant:
-            fits = stop - start <= constant.pixels
-            reads, columns = (
-                (constant._replace(pixels=stop - start), None) if fits else (constant, np.zeros(stop - start, int))
-            )
-        else:
-            reads = source
-            columns = None if is_inside else source_indices(start - left, stop - left, inner_width, mode)
+        if mode == "constant" and not (is_inside and first_row == top):
+            reading, reads, columns = FROM_PATTERN, constant._replace(pixels=stop - start), None
+            if stop - start > constant.pixels:
+                reads, columns = constant, np.zeros(stop - start, int)
+        elif is_inside:
+            reading, reads, columns = FROM_SOURCE, source, None
+        elif source.size >= WINDOW:
+            reading, reads, columns = FROM_SOURCE, source, source_indices(start - left, stop - left, inner_width, mode)
+        else:  # too short to look up in, unlike the row of the result
+            reading, reads = FROM_RESULT, target
+            columns = left + source_indices(start - left, stop - left, inner_width, mode)
         writes = target._replace(pixels=stop - start)
         if columns is None and reads.is_dense and writes.is_dense:
             function, args = 0, writes.size
         else:
             function, args, *_ = pick_stage(reads, columns) if writes.is_dense else copy_stage(reads, columns, writes)
-        return _Rectangle(function, args, is_constant, first_row, last_row, start * target.pixel_stride)
+        return _Rectangle(function, args, reading, first_row, last_row, start * target.pixel_stride)
 
     bands = [(0, top), (height - bottom, height)] + [(top, height - bottom)] * (src is not None)
-    places = [(*band, left, width - right) for band in bands] + [
-        (0, height, 0, left),
-        (0, height, width - right, width),
-    ]
+    sides = [(0, height, 0, left), (0, height, width - right, width)]
+    places = [(*band, left, width - right) for band in bands] + sides
     rectangles = [rectangle(*place) for place in places if place[0] < place[1] and place[2] < place[3]]
     planes = merged(
         Dim(
@@ -150,7 +153,7 @@ def border_step(
     block = min(height, max(4, BLOCK_BYTES // target.size & -4))
     rows = source_indices(-top, height - top, max(inner_height, 1), mode)
     offset = top * strides[row] + left * strides[row + 1] if src is None else 0
-    parts = Block(*rectangles), len(rectangles), rows, pattern.view(np.uint8)
+    parts = Block(*rectangles), len(rectangles), rows, np.arange(height), pattern.view(np.uint8)
     job = _Job(
         Block(*planes), len(planes), height, block, *parts, offset, strides[row], src is not None, dst.strides[row]
     )
@@ -176,8 +179,8 @@ def _small_planes_step(src: Any, dst: Any, row: int, widths: Widths, mode: str, 
     y, x = (source_indices(-pair[0], n + pair[1], n, mode) for pair, n in zip(widths, (height, width), strict=True))
     is_zero = np.pad(np.zeros((height, width), bool), widths, constant_values=mode == "constant")
     function, args, *_ = looked_up(plane, (y[:, None] * width + x).ravel(), is_zero.ravel())
-    rectangle, block = Block(_Rectangle(function, args, False, 0, count, 0)), MANY_PLANES
-    job = _Job(0, 0, count, block, rectangle, 1, np.arange(count), 0, 0, plane.size, 1, size)
+    rectangle, block = Block(_Rectangle(function, args, FROM_SOURCE, 0, count, 0)), MANY_PLANES
+    job = _Job(0, 0, count, block, rectangle, 1, np.arange(count), 0, 0, 0, plane.size, 1, size)
     items = -(-count // block)
     return Step(border_filler().address, Block(job), items, parts_for(items, 0.03 * count * size))
 

@@ -1,4 +1,4 @@
-"""RoIAlign with channels as the lanes: on maps that have them together, or on a transposed copy of some.
+"""RoIAlign with channels as the lanes: on maps that have them together, on a transposed copy of some, or gathered.
 
 Each of a bin's columns is summed down the map, and those sums across it, all in registers.
 """
@@ -14,6 +14,7 @@ from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, prefetch, splat
 from ...simd.records import Address, read
 from ...simd.system import call
+from ...simd.values import joined
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from ..rows.turned import lead_of, load_turned, store_turned
 from ..rows.walk import copy_elements
@@ -48,12 +49,17 @@ def plan_channels(form: Form, pooling: Pooling, job: Job, boxes: int) -> tuple[C
 
 
 @native
-def pool_channels(form: Form, lanes: int, turns: bool) -> Callable[..., None]:
-    """It takes the boxes in `box_sorter`'s order, and `turns` the vectors of maps that may not be aligned."""
+def pool_channels(form: Form, lanes: int, turns: bool, gathers: bool = False) -> Callable[..., None]:
+    """It takes the boxes in `box_sorter`'s order, and `turns` the vectors of maps that may not be aligned.
+
+    If it `gathers`, the channels lie apart and are loaded one by one.
+    """
     kind, size, sums, step_bytes = form.kind, form.kind.size, form.sums, lanes * form.kind.size
 
     @op
-    def read_step(address: Any, lead: Any) -> Any:
+    def read_step(address: Any, lead: Any, level: Level) -> Any:
+        if gathers:
+            return joined([at(address + lane * level.channel_stride, kind).load(1) for lane in range(lanes)])
         return load_turned(address, kind, lanes, lead) if turns else at(address, kind).load(lanes)
 
     @op
@@ -67,7 +73,7 @@ def pool_channels(form: Form, lanes: int, turns: bool) -> Callable[..., None]:
         for x in range(across.groups[column], across.groups[column + 1]):
             line, top = splat(0, sums, lanes), src + across.inputs[x] * level.stride
             for y in range(down.groups[row], down.groups[row + 1]):
-                values = read_step(top + down.inputs[y] * level.pitch, lead_of(src))
+                values = read_step(top + down.inputs[y] * level.pitch, lead_of(src), level)
                 line = multiply_add(real(form, job, values), down.weights[y], line)
             total = multiply_add(line, across.weights[x], total)
         return total
@@ -113,7 +119,8 @@ def pool_channels(form: Form, lanes: int, turns: bool) -> Callable[..., None]:
                 for column in range(pooling.columns):
                     for channel in overlapping(job.channels, lanes):
                         place = row * pitch + column * stride + channel * size
-                        values = pool_bin(job, level, src + channel * size, down, across, row, column)
+                        first = src + channel * (level.channel_stride if gathers else size)
+                        values = pool_bin(job, level, first, down, across, row, column)
                         if turns and plan.streams and dst % BLOCK == 0:
                             write_step(target + place, values, lead_of(src + channel * size), True)
                         else:

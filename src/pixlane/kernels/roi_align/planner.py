@@ -67,6 +67,7 @@ class RoiAlignSelector(NamedTuple):
     boxes: int = 1
     pixels: int = 1  # in all the maps of all the images
     has_long_rows: bool = True  # of at least a vector of adjacent elements
+    samples: int = 196  # about the most in a box
 
 
 def _least_areas(scales: Sequence[float], canonical: Any) -> list[float]:
@@ -182,8 +183,10 @@ def _channels_step(work: _Work, first: int = 0, is_slab: bool = False) -> tuple[
     lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // form.sums.size, 64 if is_slab else 128)
     # Turning costs two loads, which only eight registers of a cache line each repay.
     turns = not is_slab and form.kind is form.sums and VECTOR == 64 and lanes * form.kind.size >= 8 * VECTOR
+    gathers = any(level.channel_stride != form.kind.size for level in work.levels)
+    lanes, turns = (min(lanes, 8), False) if gathers else (lanes, turns)
     layout, scratch = plan_channels(form, work.pooling, work.job, len(work.boxes))
-    return work.step(pool_channels(form, lanes, turns), layout._replace(first=first)), scratch
+    return work.step(pool_channels(form, lanes, turns, gathers), layout._replace(first=first)), scratch
 
 
 def _by_channels(work: _Work) -> tuple[list[Step], int, int]:
@@ -243,8 +246,13 @@ def _repays_a_copy(data: RoiAlignSelector) -> bool:
     return data.channels >= LEAST_SLAB and data.has_long_rows and 200 * data.boxes > data.pixels
 
 
+def _is_sparse(data: RoiAlignSelector) -> bool:
+    """Whether it is quickest to load each sample's channels one by one. That costs as much as copying 8 pixels."""
+    return data.samples <= 16 and (8 * data.boxes * data.samples < data.pixels or not _repays_a_copy(data))
+
+
 POOLERS = (
-    MicroKernel("channels", lambda data: data.channels_last and data.channels >= 4, _by_channels),
+    MicroKernel("channels", lambda data: (data.channels_last and data.channels >= 4) or _is_sparse(data), _by_channels),
     MicroKernel("slabs", _repays_a_copy, _by_slabs),
     MicroKernel("planes", lambda data: True, _by_planes),
 )
@@ -260,12 +268,14 @@ def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, cho
     strides, size = as_nchw(out.strides, pooled_layout(layout), 0), dtype.itemsize
     job = Job(Block(pooling), box_reader(form.sums).address, channels, *strides, *quantization)
     chosen_boxes = range(boxes) if chosen_boxes is None else chosen_boxes
+    largest = max(level.height * level.width for level in levels)
     selector = RoiAlignSelector(
         channels,
         all(level.channel_stride == size for level in levels),
         len(chosen_boxes),
         pooling.images * sum(level.height * level.width for level in levels),
         all(level.stride == size and level.width * size >= BLOCK for level in levels),
+        pooling.rows * pooling.columns * pooling.ratio**2 or max(pooling.rows * pooling.columns, largest // 4),
     )
     chosen = choose(POOLERS, selector)
     work = _Work(form, pooling, job, chosen_boxes, max(level.width for level in levels))

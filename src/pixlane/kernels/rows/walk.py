@@ -57,6 +57,8 @@ def locate(dims: int, count: int, item: int) -> tuple[int, int, int]:
     src = dst = other = 0
     for index in range(count):
         dim, turn = read(Dim, dims, index), item
+        if dim.size <= dim.chunk:
+            continue
         if index < count - 1:
             turns = (dim.size + dim.chunk - 1) // dim.chunk if dim.chunk > 1 else dim.size
             item, turn = item // turns, item % turns
