@@ -176,6 +176,17 @@ def test_many_small_planes_give_the_bytes_of_each_alone(rng, method, dtype):
         assert_same_bytes(px.resize(src, size, layout=layout, **options), want)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
+def test_nearest_repeats_rows_while_it_drops_columns(rng, dtype):
+    for _ in range(30):
+        src = noise(rng, (side(rng, 30), 2 + side(rng, 300), pick(rng, [1, 3, 9])), dtype)
+        size = int(len(src) * rng.uniform(3, 9)), side(rng, src.shape[1] // 2)
+        rows, columns = ((2 * np.arange(m) + 1) * n // (2 * m) for n, m in zip(src.shape, size, strict=False))
+        want = src[rows][:, columns]
+        out = scrambled(rng, np.zeros_like(want))
+        assert_same_bytes(px.resize(src, size, method="nearest", layout="HWC", out=out), want)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("method", METHODS[1:])
 def test_a_rotated_view_gives_the_bytes_of_its_copy(rng, method, dtype):

@@ -110,6 +110,17 @@ def test_deep_pixels_give_the_same_bytes_at_every_alignment(rng, dtype, channels
         assert_same_bytes(px.roi_align(placed(src, src_offset), rois, (32, 32), layout="NHWC", out=out), want)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_few_samples_give_the_same_bytes_gathered_as_from_deep_pixels(rng, mode, dtype):
+    for _ in range(12):
+        src, rois, _, options = random_job(rng, dtype)
+        size, options = (side(rng, 2), side(rng, 2)), options | {"sampling_ratio": side(rng, 2), "mode": mode}
+        deep = np.tile(src.transpose(0, 2, 3, 1), 4).copy()
+        want = px.roi_align(deep, rois, size, layout="NHWC", **options).transpose(0, 3, 1, 2)[:, : src.shape[1]]
+        assert_same_bytes(px.roi_align(scrambled(rng, src), rois, size, layout="NCHW", **options), want)
+
+
 def test_boxes_keep_their_order_over_many_images(rng):
     src = np.arange(40, dtype=np.float32)[:, None, None, None] + np.zeros((30, 30, 8), np.float32)
     images, corners = rng.integers(0, 40, 500), rng.uniform(1, 20, (500, 2))

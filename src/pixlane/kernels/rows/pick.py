@@ -95,6 +95,16 @@ def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, co
         _copy_short_runs(dst, dst_step, src, src_step, indices, count, size)
 
 
+@native
+def repeat_rows() -> Callable[..., None]:
+    """It takes the place of a vertical pass."""
+
+    def entry(rows: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, size: int) -> None:
+        copy_runs(dst, dst_pitch, src, pitch, at(rows, I64) + begin, end - begin, size)
+
+    return entry
+
+
 class _Copies(NamedTuple):
     offsets: Int64s  # of each pixel in the source row
     pixels: int

@@ -86,9 +86,9 @@ def completed(way: Way, ends: Ends, height: int) -> Across:
 
 
 @remembered
-def _across(span: Span, passes: Passes | None, ends: Ends, height: int) -> Across:
+def _across(span: Span, passes: Passes | None, ends: Ends, height: int, repeats: bool) -> Across:
     axis, start, stop, origin = span
-    way = by_filters(span, passes, ends) if passes else by_picking(axis.table.first[start:stop] - origin, ends)
+    way = by_filters(span, passes, ends) if passes else by_picking(axis.table.first[start:stop] - origin, ends, repeats)
     half = completed(way, ends, height)
     return half._replace(nbytes=half.nbytes + uncached) if (uncached := _uncached(axis)) else half
 
@@ -96,10 +96,10 @@ def _across(span: Span, passes: Passes | None, ends: Ends, height: int) -> Acros
 @remembered
 def _down(span: Span, how: Pass | None, reading: int) -> Down:
     axis, start, stop, origin = span
-    if how is None:
+    if how is None and reading != HELD:
         vertical, first_row = Vertical(0, 0, 1, axis.table.first[start:stop].astype(np.int64)), 0
     else:
-        is_unmerged = isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down"
+        is_unmerged = how and isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down"
         whole = axis.sampling.unmerged_table() if is_unmerged else axis.table  # type: ignore[attr-defined]
         (table, inputs), rows = whole.part(start, stop), _NO_ROWS
         first_row = inputs.start
@@ -107,7 +107,7 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
             table, rows = table.without_gaps()
             rows = (rows + inputs.start).clip(0, axis.n - 1) if is_unmerged else rows + inputs.start
             first_row = 0
-        args = Block(taps_for(table, how))
+        args = Block(taps_for(table, how)) if how else table.first.astype(np.int64)
         if reading == CORNERS:
             args = Block(Rows(args, -first_row, axis.n - 1 - first_row))
         vertical = Vertical(args, table.first, table.taps, rows)
@@ -130,7 +130,8 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = F
             arithmetic = arithmetic_for(recipe, vertical, horizontal)
         passes, how = _apart(arithmetic, square, reads)
     rows = bottom - top
-    across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK)
+    repeats = not passes and vertical.m >= 3 * vertical.n and horizontal.n >= 2 * horizontal.m
+    across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK, repeats)
     down = _down(y, how, across.reading)
     work = across.work * (len(down.vertical.rows) or rows) + across.tap_work * rows * (vertical.taps + 1) * 0.6
     return across, down, NANOSECONDS_PER_BYTE * work

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...runtime.kernel import choose
 from ..rows.lookup import WINDOW
-from ..rows.pick import pick_stage
+from ..rows.pick import pick_stage, repeat_rows
 from ..rows.stage import Row, Stage
 from .arithmetic import Axis
 from .blend import blend
@@ -85,7 +85,8 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     return Way(before if vertical_first else [*before, stage], line, after, offset, chosen.name)
 
 
-def by_picking(columns: np.ndarray, ends: Ends) -> Way:
+def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
+    """If it `repeats`, a row that comes several times is picked once and then copied."""
     source = ends.source
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     first = [ends.decode] if ends.decode else []
@@ -95,5 +96,8 @@ def by_picking(columns: np.ndarray, ends: Ends) -> Way:
         pick = pick_stage(source, columns)._replace(reads=source.size)
     else:
         pick = pick_stage(source, None if is_whole else columns)
+    if repeats:
+        size = pick.writes
+        return Way([*first, pick], Line(repeat_rows().address, size, size, size), [], 0, "nearest")
     pick = pick if first or ends.ending else pick._replace(block=MAX_BLOCK)
     return Way([], Line(), [*first, pick], 0, "nearest")
