@@ -110,11 +110,15 @@ def with_rows(scan: Scan, extremes: Any, one: Any, two: Any) -> Any:
 
 
 @op
-def lay_on_line(scan: Scan, extremes: Any, lows: Ptr, highs: Ptr, is_fresh: Any) -> None:
-    """In the line, a NaN is a NaN among the lows."""
+def low_and_high(scan: Scan, extremes: Any) -> Any:
+    """From here on, a NaN is a NaN among the lows."""
     low, high, seen = extremes
-    if scan.kind.is_float and not scan.skips_nan:
-        low = select(seen != 0, nan, low)
+    return select(seen != 0, nan, low) if scan.kind.is_float and not scan.skips_nan else low, high
+
+
+@op
+def lay_on_line(scan: Scan, extremes: Any, lows: Ptr, highs: Ptr, is_fresh: Any) -> None:
+    low, high = extremes
     lows.store(select(is_fresh, low, _lower(scan, low, lows.load(scan.lanes), minimum)))
     highs.store(select(is_fresh, high, maximum(high, highs.load(scan.lanes))))
 
@@ -131,6 +135,7 @@ def fold_line(scan: Scan, lows: Ptr, highs: Ptr, distance: Any) -> None:
     highs.store(maximum((highs + distance).load(scan.lanes), highs.load(scan.lanes)))
 
 
+@op
 def _merge(scan: Scan, job: Job, low: Vec, high: Vec, dst: Any) -> None:
     targets, lanes = (at(dst, scan.dst), at(dst + job.high_offset, scan.dst)), low.lanes
     if scan.kind.is_float:
@@ -169,16 +174,20 @@ def scanner(scan: Scan) -> Callable[..., None]:
     gather, step_bytes = gatherer(src_kind), lanes * size
 
     @inline
-    def lay_rows(width: int, src: int, span: int, pitch: int, last: int, lows: Any, highs: Any, is_fresh: bool) -> None:
+    def extremes_of(column: int, span: int, pitch: int, last: int) -> Any:
         """Rows start every `pitch` bytes below `span`, but none after `last`."""
+        extremes = no_extremes(scan)
+        for row in range(0, span, 2 * pitch):
+            one, two = column + min(row, last), column + min(row + pitch, last)
+            extremes = with_rows(scan, extremes, one, two)
+            prefetch(one + AHEAD, step_bytes)
+            prefetch(two + AHEAD, step_bytes)
+        return low_and_high(scan, extremes)
+
+    @inline
+    def lay_rows(width: int, src: int, span: int, pitch: int, last: int, lows: Any, highs: Any, is_fresh: bool) -> None:
         for x in overlapping(width, lanes):
-            extremes, column = no_extremes(scan), src + x * size
-            for row in range(0, span, 2 * pitch):
-                one, two = column + min(row, last), column + min(row + pitch, last)
-                extremes = with_rows(scan, extremes, one, two)
-                prefetch(one + AHEAD, step_bytes)
-                prefetch(two + AHEAD, step_bytes)
-            lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
+            lay_on_line(scan, extremes_of(src + x * size, span, pitch, last), lows + x, highs + x, is_fresh)
 
     @inline
     def lay_transposed(job: Job, src: int, buffer: int, lows: Any, highs: Any, is_fresh: bool) -> None:
@@ -195,7 +204,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
     @inline
     def fold_periods(job: Job, lows: Any, highs: Any, fewest: int) -> None:
         """Lay the line's far half on its near half until `fewest` periods are left. Lanes beyond do no harm."""
-        lay_on_line(scan, no_extremes(scan), lows + job.width, highs + job.width, True)
+        lay_on_line(scan, low_and_high(scan, no_extremes(scan)), lows + job.width, highs + job.width, True)
         periods = job.width // job.period
         while periods > fewest:
             far, periods = periods // 2, periods - periods // 2
@@ -236,6 +245,11 @@ def scanner(scan: Scan) -> Callable[..., None]:
                 is_first = False
             span, last = min(job.block, job.rows - row) * job.pitch, job.last_row - row * job.pitch
             last = min(last, span - job.pitch)
+            if job.is_whole and job.period == job.width >= lanes and job.stride == size and job.dst_stride == dst_size:
+                for x in overlapping(job.width, lanes):
+                    low, high = extremes_of(src + x * size, span, job.pitch, last)
+                    _merge(scan, job, low, high, dst + x * dst_size)
+                continue
             if job.stride == size and job.width >= lanes:
                 lay_rows(job.width, src, span, job.pitch, last, lows, highs, dst != pending)
             elif job.transposer:
@@ -246,7 +260,8 @@ def scanner(scan: Scan) -> Callable[..., None]:
                     gather(buffer, src + min(start, last), job.stride, job.width)
                     lay_rows(max(job.width, lanes), buffer, 1, 1, 0, lows, highs, dst != pending and start == 0)
             pending = dst
-        merge_line(job, lows, highs, pending, True)
+        if pending:
+            merge_line(job, lows, highs, pending, True)
 
     return task
 
