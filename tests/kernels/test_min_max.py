@@ -69,7 +69,7 @@ def test_reduces_a_short_last_axis_of_every_length(rng, dtype):
         src = noise(rng, (pick(rng, [1, 3]), rng.integers(100, 1300), length + 1), dtype)
         if src.dtype.kind == "f":
             src[rng.random(src.shape) < 0.5 / length] = np.nan
-        for view in (src[..., 1:], src[..., 1:].copy()):
+        for view in (src[..., 1:], src[..., 1:].copy(), src[..., ::2], src[..., None].repeat(3, -1)):
             assert_as_numpy(view, pick(rng, [2, 2, (0, 2)]), bool(rng.integers(2)))
 
 

@@ -15,7 +15,7 @@ from ...simd.records import Block
 from ...simd.target import VECTOR
 from ..rows.transpose import transposer
 from ..rows.walk import Dim, count_items, merged, number_code
-from .scan import LINE, MOST_TRANSPOSED, SCRATCH, Job, Reset, resetter, scan_for, scanner
+from .scan import LINE, SCRATCH, TILE_BYTES, Job, Reset, resetter, scan_for, scanner
 
 BLOCK_BYTES = 256 << 10  # in an item whose line is one vector
 SHARED_BLOCK_BYTES = 8 << 10  # in one whose rows are read once for each vector of the line, from L1
@@ -36,19 +36,21 @@ def _has_short_runs(dims: list[Dim], lanes: int, fewest: int) -> bool:
 
 
 def _suits_transposing(dims: list[Dim], lanes: int, size: int) -> bool:
-    """Whether a short innermost axis is reduced. If it fills no block, it must make one run with the line."""
-    inner, longest = dims[0], max(dims, key=lambda dim: dim.size)
-    is_short = inner.size <= min(MOST_TRANSPOSED, 1024 // size)
-    if inner.dst or inner.src != size or not is_short or not longest.dst or longest.size < lanes:
+    """Whether the elements of an output lie close together. A tile takes up to 256 places of 128 bytes."""
+    rows, longest = next((dim for dim in dims if not dim.dst), dims[0]), max(dims, key=lambda dim: dim.size)
+    has_line = longest.dst and longest.size >= lanes and longest.src > size
+    if rows.dst or not has_line or rows.src not in range(size, 5 * size, size):
         return False
-    return inner.size * size >= BLOCK or (inner.size > 4 and longest.src == inner.size * size)
+    span = (rows.size - 1) * rows.src + size
+    is_short = span <= 256 * size and span * rows.src <= 1024 * size  # elements in between are transposed in vain
+    return is_short and (span >= BLOCK or (rows.size > 4 and longest.src <= 4 * BLOCK))
 
 
 def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool) -> tuple[Dim, Dim, int, int]:
     """Take the line and its rows out of `dims`. Also returns the last row's offset and the period."""
     inner = dims[0]
     pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if _is_flat(dims) else 0
-    if pixels > 1 and inner.size < 4 * lanes:
+    if pixels > 1 and inner.size < 4 * lanes and not transposes:
         period, length = dims.pop(0).size, dims.pop(0).size * inner.size
         width = period * pixels
     else:
@@ -94,6 +96,8 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
     line, rows, last_row, period = _line_and_rows(dims, scan.lanes, transposes)
     block_bytes = BLOCK_BYTES if line.size <= scan.lanes else SHARED_BLOCK_BYTES
     block = rows.size if transposes else max(16, block_bytes // (line.size * size))
+    if not transposes and (line.src != size or line.size < scan.lanes):
+        block = min(block, TILE_BYTES // (max(line.size, scan.lanes) * size))
     dims = [
         rows._replace(other=1, chunk=block),
         *(dim._replace(other=0) for dim in sorted(dims, key=lambda dim: dim.dst != 0)),

@@ -29,9 +29,9 @@ from ..rows.walk import copy_elements, gatherer, locate
 
 AHEAD = 8192  # bytes to prefetch
 LINE = 1024  # elements
-MOST_TRANSPOSED = 256  # rows
 _LINE_BYTES = 8 * (LINE + 128)
-SCRATCH = 3 * _LINE_BYTES + 2 * VECTOR * MOST_TRANSPOSED
+TILE_BYTES = 32 << 10  # for rows that are gathered or transposed
+SCRATCH = 3 * _LINE_BYTES + TILE_BYTES
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ def fold_line(scan: Scan, lows: Ptr, highs: Ptr, distance: Any) -> None:
 
 
 @op
-def _merge(scan: Scan, job: Job, low: Vec, high: Vec, dst: Any) -> None:
+def write(scan: Scan, job: Job, low: Vec, high: Vec, dst: Any) -> None:
     targets, lanes = (at(dst, scan.dst), at(dst + job.high_offset, scan.dst)), low.lanes
     if scan.kind.is_float:
         # Which of the two zeros comes first depends on the threads, so both count as +0.
@@ -155,13 +155,13 @@ def _merge(scan: Scan, job: Job, low: Vec, high: Vec, dst: Any) -> None:
 
 @op
 def merge(scan: Scan, job: Job, lows: Ptr, highs: Ptr, lanes: int, dst: Any) -> None:
-    _merge(scan, job, lows.load(lanes), highs.load(lanes), dst)
+    write(scan, job, lows.load(lanes), highs.load(lanes), dst)
 
 
 @op
 def merge_as_one(scan: Scan, job: Job, lows: Ptr, highs: Ptr, dst: Any) -> None:
     low = folded(lows.load(scan.lanes), lambda a, b: _lower(scan, a, b, minimum))
-    _merge(scan, job, low, folded(highs.load(scan.lanes), maximum), dst)
+    write(scan, job, low, folded(highs.load(scan.lanes), maximum), dst)
 
 
 @native
@@ -174,10 +174,10 @@ def scanner(scan: Scan) -> Callable[..., None]:
     gather, step_bytes = gatherer(src_kind), lanes * size
 
     @inline
-    def extremes_of(column: int, span: int, pitch: int, last: int) -> Any:
-        """Rows start every `pitch` bytes below `span`, but none after `last`."""
+    def extremes_of(column: int, count: int, pitch: int, last: int) -> Any:
+        """Rows start every `pitch` bytes, but none after `last`."""
         extremes = no_extremes(scan)
-        for row in range(0, span, 2 * pitch):
+        for row in range(0, count * pitch, 2 * pitch):
             one, two = column + min(row, last), column + min(row + pitch, last)
             extremes = with_rows(scan, extremes, one, two)
             prefetch(one + AHEAD, step_bytes)
@@ -185,21 +185,25 @@ def scanner(scan: Scan) -> Callable[..., None]:
         return low_and_high(scan, extremes)
 
     @inline
-    def lay_rows(width: int, src: int, span: int, pitch: int, last: int, lows: Any, highs: Any, is_fresh: bool) -> None:
-        for x in overlapping(width, lanes):
-            lay_on_line(scan, extremes_of(src + x * size, span, pitch, last), lows + x, highs + x, is_fresh)
-
-    @inline
     def lay_transposed(job: Job, src: int, buffer: int, lows: Any, highs: Any, is_fresh: bool) -> None:
-        sources, tile, last = stack(I64, lanes), buffer + _LINE_BYTES, (job.rows - 1) * step_bytes
+        sources, tile, span = stack(I64, lanes), buffer + _LINE_BYTES, job.last_row + size
         for x in overlapping(job.width, lanes):
             start = src + x * job.stride
-            if job.rows * size < BLOCK:  # in a copy, there is room to read a block from each
-                move_bytes(buffer, start, lanes * job.stride)
+            if span < BLOCK:  # in a copy, there is room to read a block from each
+                move_bytes(buffer, start, (lanes - 1) * job.stride + span)
                 start = buffer
             store(sources, counted_from(start, job.stride, lanes))
-            call(job.transposer, TO_TILE, sources, lanes, 0, max(job.rows, BLOCK // size), tile)
-            lay_rows(lanes, tile, last + 1, step_bytes, last, lows + x, highs + x, is_fresh)
+            call(job.transposer, TO_TILE, sources, lanes, 0, max(span, BLOCK) // size, tile)
+            extremes = extremes_of(tile, job.rows, job.pitch * lanes, job.last_row * lanes)
+            lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
+
+    @inline
+    def gather_rows(job: Job, src: int, count: int, last: int, buffer: int, pitch: int) -> None:
+        """A row that is short of a vector is filled up with its first element."""
+        for row in range(count):
+            source, target = src + min(row * job.pitch, last), buffer + row * pitch
+            store(at(target, src_kind), splat(load(at(source, src_kind), 0), src_kind, lanes))
+            gather(target, source, job.stride, job.width)
 
     @inline
     def fold_periods(job: Job, lows: Any, highs: Any, fewest: int) -> None:
@@ -231,11 +235,29 @@ def scanner(scan: Scan) -> Callable[..., None]:
         if locks:
             atomic_exchange(at(job.lock, I64), 0)
 
+    @inline
+    def lay_block(job: Job, src: int, dst: int, row: int, buffer: int, lows: Any, highs: Any, is_fresh: bool) -> int:
+        """Returns the outputs that the line is then for, or 0 if they have been written."""
+        count, pitch, width = min(job.block, job.rows - row), job.pitch, max(job.width, lanes)
+        last = min(job.last_row - row * pitch, (count - 1) * pitch)
+        if job.transposer:
+            lay_transposed(job, src, buffer, lows, highs, is_fresh)
+            return dst
+        if job.stride != size or job.width < lanes:
+            gather_rows(job, src, count, last, buffer, width * size)
+            src, pitch, last = buffer, width * size, (count - 1) * width * size
+        if job.is_whole and job.period == job.width >= lanes and job.dst_stride == dst_size:
+            for x in overlapping(width, lanes):
+                low, high = extremes_of(src + x * size, count, pitch, last)
+                write(scan, job, low, high, dst + x * dst_size)
+            return 0
+        for x in overlapping(width, lanes):
+            lay_on_line(scan, extremes_of(src + x * size, count, pitch, last), lows + x, highs + x, is_fresh)
+        return dst
+
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         job, arrays = read(Job, args), at(operands, I64)
-        lows = at(scratch, kind)
-        highs = at(scratch + _LINE_BYTES, kind)
-        buffer = scratch + 2 * _LINE_BYTES
+        lows, highs, buffer = at(scratch, kind), at(scratch + _LINE_BYTES, kind), scratch + 2 * _LINE_BYTES
         pending, is_first = 0, True
         for item in range(begin, end):
             src, dst, row = locate(job.dims, job.rank, item)
@@ -243,23 +265,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
             if pending != 0 and dst != pending:  # only a part's first and last outputs can be another part's too
                 merge_line(job, lows, highs, pending, is_first or job.is_shared != 0)
                 is_first = False
-            span, last = min(job.block, job.rows - row) * job.pitch, job.last_row - row * job.pitch
-            last = min(last, span - job.pitch)
-            if job.is_whole and job.period == job.width >= lanes and job.stride == size and job.dst_stride == dst_size:
-                for x in overlapping(job.width, lanes):
-                    low, high = extremes_of(src + x * size, span, job.pitch, last)
-                    _merge(scan, job, low, high, dst + x * dst_size)
-                continue
-            if job.stride == size and job.width >= lanes:
-                lay_rows(job.width, src, span, job.pitch, last, lows, highs, dst != pending)
-            elif job.transposer:
-                lay_transposed(job, src, buffer, lows, highs, dst != pending)
-            else:
-                for start in range(0, span, job.pitch):
-                    store(at(buffer, src_kind), splat(load(at(src + min(start, last), src_kind), 0), src_kind, lanes))
-                    gather(buffer, src + min(start, last), job.stride, job.width)
-                    lay_rows(max(job.width, lanes), buffer, 1, 1, 0, lows, highs, dst != pending and start == 0)
-            pending = dst
+            pending = lay_block(job, src, dst, row, buffer, lows, highs, dst != pending)
         if pending:
             merge_line(job, lows, highs, pending, True)
 
