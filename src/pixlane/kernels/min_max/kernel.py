@@ -11,7 +11,8 @@ from ...runtime.kernel import Kernel, MicroKernel, Narrowed, Status, info_of
 from ...runtime.plan import Plan, Spec
 from ...runtime.tensor import Tensor, TensorInfo, TensorPack
 from ...runtime.window import Window
-from .planner import check_scannable, reset_step, scan_step
+from .planner import check_scannable, scan_step
+from .reset import reset_step
 from .scan import SCRATCH, scanner
 
 REDUCED_AXES = 3

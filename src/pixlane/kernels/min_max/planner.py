@@ -15,7 +15,8 @@ from ...simd.records import Block
 from ...simd.target import VECTOR
 from ..rows.transpose import transposer
 from ..rows.walk import Dim, count_items, merged, number_code
-from .scan import LINE, SCRATCH, TILE_BYTES, Job, Reset, resetter, scan_for, scanner
+from .reset import reset_step
+from .scan import LINE, SCRATCH, TILE_BYTES, Job, scan_for, scanner
 
 BLOCK_BYTES = 256 << 10  # in an item whose line is one vector
 SHARED_BLOCK_BYTES = 8 << 10  # in one whose rows are read once for each vector of the line, from L1
@@ -110,14 +111,6 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
     job = Job(Block(*dims), len(dims), *geometry, transposing, dst_offset, line.dst, high_offset, *sharing)
     items = count_items(dims)
     return Step(scanner(scan).address, Block(job), items, parts_for(items, 0.015 * math.prod(src.shape) * size))
-
-
-def reset_step(dst: Any, pair_axis: int, low: Any, high: Any) -> Step:
-    dims = [Dim(side, 0, stride) for side, stride in zip(dst.shape, dst.strides, strict=True)]
-    high_offset = dims.pop(pair_axis).dst
-    inner, *dims = merged(reversed(dims)) or [Dim(1, 0, 0)]
-    job = Reset(Block(*dims), len(dims), inner.size, inner.dst, high_offset, np.array([low, high], dst.dtype))
-    return Step(resetter(unsigned(dst.dtype.itemsize)).address, Block(job), count_items(dims), 1)
 
 
 def min_max_steps(src: Any, dst: Any, axes: Collection[int], skip_nan: bool) -> list[Step]:

@@ -25,7 +25,7 @@ from ...simd.system import atomic_exchange, call, stack
 from ...simd.target import VECTOR
 from ...simd.values import Ptr, Vec, counted, generic
 from ..rows.transpose import TO_TILE
-from ..rows.walk import copy_elements, gatherer, locate
+from ..rows.walk import gatherer, locate
 
 AHEAD = 8192  # bytes to prefetch
 LINE = 1024  # elements
@@ -268,34 +268,5 @@ def scanner(scan: Scan) -> Callable[..., None]:
             pending = lay_block(job, src, dst, row, buffer, lows, highs, dst != pending)
         if pending:
             merge_line(job, lows, highs, pending, True)
-
-    return task
-
-
-class Reset(NamedTuple):
-    dims: Address
-    rank: int
-    width: int
-    stride: int
-    high_offset: int
-    values: Address  # the minimum's and the maximum's, in the result's dtype
-
-
-@native
-def resetter(kind: Kind) -> Callable[..., None]:
-    size, lanes = kind.size, VECTOR // kind.size
-
-    def task(args: int, operands: int, begin: int, end: int, _: int, __: int) -> None:
-        job = read(Reset, args)
-        for item in range(begin, end):
-            _, offset, _ = locate(job.dims, job.rank, item)
-            for side in range(2):
-                dst = at(operands, I64)[1] + offset + side * job.high_offset
-                value = job.values + side * size
-                if job.stride == size and job.width >= lanes:
-                    for x in overlapping(job.width, lanes):
-                        store(at(dst, kind) + x, splat(load(at(value, kind), 0), kind, lanes))
-                else:
-                    copy_elements(dst, job.stride, value, 0, job.width, kind)
 
     return task
