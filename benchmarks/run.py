@@ -70,10 +70,22 @@ def run(suite, only="", **settings):
     return results
 
 
+def on_avx2(suite):
+    """The speed-ups. The libraries read their limits when they load, so this takes a process of its own."""
+    printed = subprocess.check_output([sys.executable, __file__, suite], env=os.environ | AVX2_ONLY, text=True)
+    return [float(speedup) for speedup in re.findall(r"([\d.]+)x \|$", printed, re.MULTILINE)]
+
+
+def sweep_on_avx2():
+    speedups = on_avx2("sweep")
+    return (
+        f"\n\nHeld to AVX2, the geometric mean is {statistics.geometric_mean(speedups):.1f}x, and "
+        f"{sum(speedup < 1 for speedup in speedups)} jobs are slower than a peer, the worst at {min(speedups):.2f}x."
+    )
+
+
 def with_avx2_column(rows):
-    """The libraries read their limits when they load, so this takes a process of its own."""
-    printed = subprocess.check_output([sys.executable, __file__, "headline"], env=os.environ | AVX2_ONLY, text=True)
-    speedups = [float(speedup) for speedup in re.findall(r"([\d.]+)x \|$", printed, re.MULTILINE)]
+    speedups = on_avx2("headline")
     cells = [" on AVX2 |", "--:|", *(f" {speedup:.2f}x |" for speedup in speedups)]
     return "\n".join(line + cell for line, cell in zip(rows.splitlines(), cells, strict=True)) + (
         "\n\nIn the last column, pixlane, OpenCV, torch and NumPy are held to AVX2 on the same CPU.\n"
@@ -149,6 +161,8 @@ def write_page():
     sweep = run(suites.sweep, **QUICK)
     raced, (cold, warm) = [result for result in sweep if result.peer != "none"], start_up()
     lost = sorted((result for result in raced if result.speedup < 1), key=lambda result: result.speedup)
+    gains = second_thread(suites.sweep, **QUICK)
+    long_gains = [gain for _, seconds, gain in gains if seconds > 200e-6]
     page = (
         (Path(__file__).with_name("performance.md.in"))
         .read_text()
@@ -161,9 +175,14 @@ def write_page():
             raced=len(raced),
             swept=len(sweep),
             sweep_mean=statistics.geometric_mean(result.speedup for result in raced),
-            lost=table(lost) if lost else "There are none.",
+            lost=(table(lost) if lost else "There are none.") + (sweep_on_avx2() if "avx512" in TARGET.isa else ""),
             corners=slow_corners(sweep),
             threads=gain_table(second_thread(suites.headline)),
+            long_jobs=len(long_gains),
+            long_gain=statistics.median(long_gains),
+            long_enough=sum(gain >= 1.7 for gain in long_gains),
+            losing=sum(gain < 0.9 for *_, gain in gains),
+            least_gain=min(gain for *_, gain in gains),
             cold=cold,
             warm=warm,
         )

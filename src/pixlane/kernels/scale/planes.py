@@ -54,9 +54,9 @@ def _by_filters(down: Table, across: Table, arithmetic: Arithmetic, plane: Row, 
         down, rows = down.without_gaps()
         job = RowJob(_along(rows, width, across), first, plane.pixels, channels)
         vertical = transposed_stage(RowJob(down, second, len(rows), len(across.first) * channels))
-    horizontal = choose(HORIZONTAL_PASSES, job).function(job)
-    stages = [vertical, horizontal] if vertical_first else [horizontal, vertical]
-    return Way([], Line(), [pick_stage(plane, None)] * (stages[0].reads > plane.size) + stages, 0, "planes")
+    chosen = choose(HORIZONTAL_PASSES, job)
+    stages = [vertical, chosen.function(job)] if vertical_first else [chosen.function(job), vertical]
+    return Way([], Line(), [pick_stage(plane, None)] * (stages[0].reads > plane.size) + stages, 0, chosen.name)
 
 
 def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) -> Plan | None:
