@@ -104,6 +104,18 @@ def test_more_channels_than_one_item_holds(rng, shape):
         assert_same_bytes(got, reference.quantize(src, scale, zero_point, "int8"))
 
 
+@pytest.mark.parametrize("axis", [None, 1, 2])
+def test_mirrored_cropped_and_planar_pictures(rng, axis):
+    for width, channels in product((1, 7, 70, 701, 2500), (1, 3, 4, 31)):
+        src = noise(rng, (3, width + 1, channels), "float32")
+        planar = src.transpose(2, 0, 1).copy().transpose(1, 2, 0)
+        for view in (src[..., ::-1], src[:, ::-1], src[:, ::2], src[:, 1:], planar):
+            shape = [n if index == axis else 1 for index, n in enumerate(view.shape)]
+            scale, zero_point = rng.uniform(0.01, 0.1, shape), noise(rng, shape, "int8")
+            got = px.quantize(view, scale.ravel(), zero_point.ravel(), "int8", axis=axis)
+            assert_same_bytes(got, reference.quantize(view, scale, zero_point, "int8"))
+
+
 def test_every_short_run_of_a_channel(rng):
     for run, channels in product(range(1, 135), (3, 170)):
         src, scale, zero_point = (

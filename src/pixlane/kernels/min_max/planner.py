@@ -55,8 +55,9 @@ def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool) -> tuple[Dim, 
         period, length = dims.pop(0).size, dims.pop(0).size * inner.size
         width = period * pixels
     else:
+        long_enough = (dim for dim in dims if dim.size >= (32 if dim is not inner else min(lanes, 16)))
         longest = max(dims, key=lambda dim: dim.size)
-        inner = dims.pop(0 if inner.size >= min(lanes, 16) and not transposes else dims.index(longest))
+        inner = dims.pop(dims.index(longest if transposes else next(long_enough, longest)))
         if inner.dst:
             line = inner._replace(size=-(-inner.size // -(-inner.size // LINE)))  # equal lines overlap least
             rows = next((dim for dim in dims if not dim.dst), Dim(1, 1, 0))

@@ -15,7 +15,7 @@ from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import address_of, any_lane, at, clamp, load, minimum, prefetch, select, splat, store
 from ...simd.records import Address, read
-from ...simd.system import stack
+from ...simd.system import call, stack
 from ...simd.target import TARGET, VECTOR
 from ...simd.values import Vec, counted, generic, joined
 from ..rows.walk import copy_elements, gatherer, locate
@@ -38,6 +38,17 @@ class Conversion(Static):
 conversion = cache(Conversion)
 
 
+class Pick(NamedTuple):
+    """A stage, and the rows in which it makes a chunk of the source dense."""
+
+    function: int
+    args: Address
+    rows: Address
+    length: int
+    src_pitch: int
+    dst_pitch: int
+
+
 class Job(NamedTuple):
     """An item is a chunk of the innermost axis. Within it, `run` elements in a row share a channel."""
 
@@ -45,6 +56,7 @@ class Job(NamedTuple):
     rank: int
     width: int
     chunk: int
+    pick: Address  # or 0
     src_stride: int
     dst_stride: int
     run: int  # 0 if a whole chunk shares one
@@ -155,6 +167,17 @@ def converter(how: Conversion) -> Callable[..., None]:
 
     one_channel = by_table if HAS_BYTE_TABLES and src_size == dst_size == 1 else by_arithmetic
 
+    @inline
+    def made_dense(job: Job, src: int, count: int, buffer: int) -> int:
+        """Less than a step is followed by zeros."""
+        store(at(buffer, I64), splat(0, I64, LANES))
+        if job.pick:
+            pick = read(Pick, job.pick)
+            call(pick.function, pick.args, 0, src, pick.src_pitch, pick.rows, pick.length, buffer, pick.dst_pitch, 0)
+        else:
+            gather(buffer, src, job.src_stride, count)
+        return buffer
+
     def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
         job, known = read(Job, args), -1
         src_buffer, dst_buffer = scratch, scratch + 8 * (CHUNK + LANES)
@@ -167,9 +190,7 @@ def converter(how: Conversion) -> Callable[..., None]:
             position = channel if job.run else item % chunks * job.chunk if chunks > 1 else 0
             count = min(job.chunk, job.width - position)
             if job.src_stride != src_size or count < LANES:
-                store(at(src_buffer, I64), splat(0, I64, LANES))
-                gather(src_buffer, src, job.src_stride, count)
-                src = src_buffer
+                src = made_dense(job, src, count, src_buffer)
             target = at(dst if job.dst_stride == dst_size and count >= LANES else dst_buffer, dst_kind)
             if job.run:
                 if known != position % (job.run * job.channels):

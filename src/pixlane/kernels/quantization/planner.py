@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,17 @@ from ...runtime.kernel import MicroKernel, choose
 from ...runtime.plan import Plan, Spec, output, parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import Kind, kind_of
-from ...simd.records import Block
+from ...simd.records import Address, Block
+from ...simd.target import VECTOR
 from ..min_max.planner import min_max_steps
 from ..min_max.scan import SCRATCH as MIN_MAX_SCRATCH
+from ..rows.pick import pick_stage
+from ..rows.stage import GROUP, Row
 from ..rows.walk import Dim, count_items, merged, number_code
-from .convert import CHUNK, LANES, LONG_CHUNK, SCRATCH, Job, conversion, converter
+from .convert import CHUNK, LANES, LONG_CHUNK, SCRATCH, Job, Pick, conversion, converter
 from .parameters import BAD_SCALE, Codes, Fixed, Given, fixed_parameters, given_parameters, parameters_from_range
 
+ENDLESS = 1 << 60  # the width where no chunk is cut short
 FLOATS = ("float16", "float32", "float64")
 CODES = ("uint8", "int8", "uint16", "int16")
 LIKES = (None, "onnx", "onnxruntime", "acl", "torch")
@@ -30,6 +34,66 @@ CONVERSIONS = (
 )
 
 
+class _Walk(NamedTuple):
+    """The axes, and the fields of `Job` that follow them."""
+
+    dims: list[Dim]
+    width: int
+    chunk: int
+    pick: Address
+    src_stride: int
+    dst_stride: int
+    run: int
+
+
+def _along_one_axis(dims: list[Dim], run: int, channels: int, sizes: tuple[int, int]) -> _Walk:
+    """`run` elements in a row share a channel."""
+    inner, *outer = dims
+    most, period = LONG_CHUNK if not run and (inner.src, inner.dst) == sizes else CHUNK, run * channels
+    chunk = min(inner.size, most // period * period if 0 < period <= most else most)
+    inner = inner._replace(chunk=chunk, other=int(run > 0))
+    dims = [inner, *outer]
+    if period > most:  # the chunks that share their channels follow each other, so that those are spread once
+        periods, inner = Dim(inner.size // period, period * inner.src, period * inner.dst), inner._replace(size=period)
+        dims = [periods, *outer, inner]
+    return _Walk(dims, inner.size, chunk, 0, inner.src, inner.dst, run)
+
+
+def _picked(pixel: Dim, line: Dim, outer: list[Dim], src_size: int) -> _Walk:
+    """A stage makes each chunk of the line dense. In the result, each of its pixels follows the one before."""
+    # The stage takes GROUP rows in the time of one, so a chunk is that many pieces. The last chunk may overlap.
+    pieces = GROUP if line.size * pixel.size * src_size >= 16 * VECTOR and line.size >= 2 * GROUP else 1
+    most = min(CHUNK // pixel.size, line.size) // pieces
+    pixels = -(-line.size // (pieces * -(-line.size // (pieces * most))))
+    row, count = Row(pixels, pixel.size, src_size, line.src, pixel.src), pieces * pixels
+    pick = Pick(*pick_stage(row, None)[:2], np.arange(pieces), pieces, pixels * line.src, row.size)
+    run = 1 if pixel.other else pixel.size * line.other
+    line = line._replace(other=pixel.size * (run > 0), chunk=count, last=line.size - count)
+    # The order of the source keeps its cache lines in use, and that of the channels their spread scales.
+    dims = sorted([line, *outer], key=lambda dim: (run > 0 and dim is line, abs(dim.src) * dim.chunk))
+    return _Walk(dims, ENDLESS, count * pixel.size, Block(pick), 0, pixel.dst, run)
+
+
+def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
+    src_size, dst_size = src.dtype.itemsize, dst.dtype.itemsize
+    dims = [
+        Dim(*dim, int(index == axis)) for index, dim in enumerate(zip(src.shape, src.strides, dst.strides, strict=True))
+    ]
+    dims = merged(sorted(dims, key=lambda dim: abs(dim.dst))) or [Dim(1, src_size, dst_size)]
+    # A short innermost axis joins the next if it can, although the channel then changes along the way.
+    whole, run, inner = merged(dim._replace(other=0) for dim in dims), 0, dims[0]
+    if inner.src == -src_size and inner.size >= LANES:
+        return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size)
+    if dims[1:] and whole[0].size < LANES and dims[1].dst == inner.size * inner.dst:
+        return _picked(inner, dims[1], dims[2:], src_size)
+    if inner.other or (axis is not None and inner.size < 2 * LANES and whole[0].size > inner.size):
+        run, dims = 1 if inner.other else inner.size, whole
+    if not run and inner.size < 8:  # one item for each few elements would be mostly overhead
+        longest = max((dim for dim in dims if not dim.other), key=lambda dim: dim.size, default=inner)
+        dims.insert(0, dims.pop(dims.index(longest)))
+    return _along_one_axis(dims, run, channels, (src_size, dst_size))
+
+
 def _conversion_steps(
     src: Any,
     dst: Any,
@@ -40,35 +104,14 @@ def _conversion_steps(
 ) -> list[Step]:
     if not math.prod(src.shape):
         return []
-    src_size, dst_size = src.dtype.itemsize, dst.dtype.itemsize
-    dims = [
-        Dim(*dim, int(index == axis)) for index, dim in enumerate(zip(src.shape, src.strides, dst.strides, strict=True))
-    ]
-    dims = merged(sorted(dims, key=lambda dim: abs(dim.dst))) or [Dim(1, src_size, dst_size)]
-    # A short innermost axis joins the next if it can, although the channel then changes along the way.
-    whole = merged(dim._replace(other=0) for dim in dims)
-    run = 0
     channels = 1 if axis is None else src.shape[axis]
-    if dims[0].other or (axis is not None and dims[0].size < 2 * LANES and whole[0].size > dims[0].size):
-        run, dims = 1 if dims[0].other else dims[0].size, whole
-    if not run and dims[0].size < 8:  # one item for each few elements would be mostly overhead
-        longest = max((dim for dim in dims if not dim.other), key=lambda dim: dim.size, default=dims[0])
-        dims.insert(0, dims.pop(dims.index(longest)))
-    (inner, *outer), period = dims, run * channels
-    most = LONG_CHUNK if not run and (inner.src, inner.dst) == (src_size, dst_size) else CHUNK
-    chunk = min(inner.size, most // period * period if 0 < period <= most else most)
-    inner = inner._replace(chunk=chunk, other=int(run > 0))
-    if period > most:  # the chunks that share their channels follow each other, so that those are spread once
-        periods, inner = Dim(inner.size // period, period * inner.src, period * inner.dst), inner._replace(size=period)
-        dims = [periods, *outer, inner]
-    else:
-        dims = [inner, *outer]
-    job = Job(Block(*dims), len(dims), inner.size, chunk, inner.src, inner.dst, run, channels, out_operand, *source)
-    function = converter(conversion(kind_of(src.dtype), kind_of(dst.dtype), by_reciprocal))
+    dims, width, chunk, pick, src_stride, dst_stride, run = _walk(src, dst, axis, channels)
+    inner = width, chunk, pick, src_stride, dst_stride
+    job = Job(Block(*dims), len(dims), *inner, run, channels, out_operand, *source)
     items = count_items(dims)
-    return [
-        Step(function.address, Block(job), items, parts_for(items, 0.02 * math.prod(src.shape) * (src_size + dst_size)))
-    ]
+    function = converter(conversion(kind_of(src.dtype), kind_of(dst.dtype), by_reciprocal))
+    nanoseconds = 0.02 * math.prod(src.shape) * (src.dtype.itemsize + dst.dtype.itemsize)
+    return [Step(function.address, Block(job), items, parts_for(items, nanoseconds))]
 
 
 def _parameter_stride(name: str, values: Any, axis: int | None, channels: int) -> int:

@@ -171,7 +171,7 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
         (columns is None and source.is_dense)
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < WINDOW
-        or abs(source.pixel_stride) > 4 * WINDOW  # a window would find a single element
+        or abs(source.pixel_stride) >= 64  # a window would find a single element
         or not _can_write(target)
     ):
         return copy_stage(source, columns, target)

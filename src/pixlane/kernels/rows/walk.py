@@ -76,28 +76,37 @@ def copy_elements(dst: Any, dst_stride: int, src: Any, src_stride: int, count: i
 
 
 @op
-def _thin_out(dst: Any, src: Any, x: Any, step: int, kind: Any) -> None:
-    """Copy elements x + 1 to x + _RUN. The load ends on the last of them, so it never leaves the array."""
-    spread = (at(src, kind) + (x * step + 1)).load(_RUN * step)
-    (at(dst, kind) + (x + 1)).store(spread[list(range(step - 1, _RUN * step, step))])
+def _every(step: int, src: Any, x: Any, kind: Kind) -> Any:
+    return (at(src, kind) + x * step).load(_RUN * step)[::step]
 
 
 def gatherer(kind: Kind) -> Callable[..., None]:
     """The function that copies elements to a dense buffer, where vectors can reach them."""
     size = kind.size
 
+    def thinner(step: int) -> Callable[..., None]:
+        @inline
+        def thin_out(dst: int, src: int, count: int) -> None:
+            for x in overlapping(count, _RUN):
+                store(at(dst, kind) + x, _every(step, src, x, kind))
+
+        return thin_out
+
+    halve, third, quarter = map(thinner, (2, 3, 4))
+
     @inline
     def gather(dst: int, src: int, stride: int, count: int) -> None:
-        is_interleaved = count > _RUN and 2 * size <= stride <= 4 * size and stride % size == 0  # a picture's channel
-        copy_elements(dst, size, src, stride, 1 if is_interleaved else count, kind)
-        if is_interleaved:
-            for x in overlapping(count - 1, _RUN):
-                if stride == 2 * size:
-                    _thin_out(dst, src, x, 2, kind)
-                elif stride == 3 * size:
-                    _thin_out(dst, src, x, 3, kind)
-                else:
-                    _thin_out(dst, src, x, 4, kind)
+        """Loads reach to just before the next element, so the last goes alone."""
+        done = count - 1
+        if count > _RUN and stride == 2 * size:  # a picture's channel, as are the next two
+            halve(dst, src, done)
+        elif count > _RUN and stride == 3 * size:
+            third(dst, src, done)
+        elif count > _RUN and stride == 4 * size:
+            quarter(dst, src, done)
+        else:
+            done = 0
+        copy_elements(dst + done * size, size, src + done * stride, stride, count - done, kind)
 
     return gather
 
