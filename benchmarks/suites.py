@@ -185,17 +185,24 @@ def sweep():
             yield jobs.resize(noise((520, 660, channels), dtype), size, method, antialias=False)
     yield jobs.resize(noise((28, 28, 1), "uint8"), (224, 224), "nearest")
     yield jobs.resize(noise((4, 256, 11, 5), "float32"), (3, 1), "bilinear", False, "NCHW")
+    deep = noise((1, 56, 56, 64), "float32")
+    for size in [(28, 28), (112, 112)]:
+        yield jobs.resize(deep.transpose(0, 3, 1, 2), size, "bilinear", False, "NCHW")
+    yield jobs.roi_align(noise((2, 256, 100, 36), "float32"), "NCHW", 120, 1, 1)
     for channels, layout, count in product((1, 3, 16, 600), ("NCHW", "NHWC"), (3, 200)):
         yield jobs.roi_align(
             noise([{"N": 1, "C": channels}.get(axis, 57) for axis in layout], "float32"), layout, count, 7, 0
         )
     for shape, axis in [((9,), None), ((301, 403, 3), 2), ((64, 300, 3, 3), 0), ((64, 300, 3, 3), 1), ((90, 5000), 1)]:
         yield jobs.quantize(noise(shape, "float32"), axis)
-    yield jobs.quantize(noise((500, 700), "float32")[:, ::2])
+    picture = noise((301, 403, 3), "float32")
+    for view, axis in [(picture[:, ::2], None), (picture[:, ::-1], 2), (picture.transpose(2, 0, 1), 0)]:
+        yield jobs.quantize(view, axis)
     for dtype, axis in product(["uint8", "int16", "int64", "float16", "float32", "float64"], [None, 0, 1, 2, (0, 1)]):
         yield jobs.min_max(noise((301, 403, 3), dtype), axis)
     for view, axis in [
         (noise((2048, 49), "float32"), 1),
+        (noise((20000, 21), "uint8"), 1),
         (noise((500, 700, 3), "uint8")[..., 0], None),
         (noise((4, 40, 9, 100), "uint8"), 2),
         (noise((2, 200, 300), "float32"), 0),
@@ -204,4 +211,5 @@ def sweep():
         yield jobs.min_max(view, axis)
     for mode, width, dtype in product(["constant", "replicate", "reflect"], (1, 5), ["uint8", "float32"]):
         yield jobs.pad(noise((301, 403, 3), dtype), width, mode)
+        yield jobs.pad(noise((6, 500, 8), dtype), width, mode, "CHW")
         yield jobs.pad(noise((4, 64, 14, 14), dtype), width, mode, "NCHW")

@@ -176,6 +176,27 @@ def test_many_small_planes_give_the_bytes_of_each_alone(rng, method, dtype):
         assert_same_bytes(px.resize(src, size, layout=layout, **options), want)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("method", ["nearest", "bilinear", "bicubic"])
+def test_deep_channels_may_lie_the_other_way_than_the_layout_says(rng, method, dtype):
+    for _ in range(10):
+        pixels = noise(rng, (side(rng, 20), side(rng, 70), pick(rng, [4, 8, 9, 21, 32, 70])), dtype)
+        planes, size = pixels.transpose(2, 0, 1), (side(rng, 20), side(rng, 70))
+        options = random_options(rng, method)
+        want = px.resize(pixels, size, layout="HWC", **options)
+        assert_same_bytes(px.resize(planes, size, layout="CHW", **options), want.transpose(2, 0, 1))
+        assert_same_bytes(px.resize(planes.copy().transpose(1, 2, 0), size, layout="HWC", **options), want)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("channels", [3, 9, 35])
+def test_very_strong_reductions_give_each_channel_its_own_bytes(rng, channels, dtype):
+    for shape, size in [((3, 1500), (2, 2)), ((1500, 5), (1, 9)), ((2, 1500), (40, 3)), ((300, 300), (9, 11))]:
+        src = noise(rng, (*shape, channels), dtype)
+        planes = px.resize(src.transpose(2, 0, 1).copy(), size, method="bicubic", layout="CHW")
+        assert_same_bytes(px.resize(src, size, method="bicubic", layout="HWC"), planes.transpose(1, 2, 0))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
 def test_nearest_repeats_rows_while_it_drops_columns(rng, dtype):
     for _ in range(30):

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -70,6 +71,18 @@ def small_planes(rng, width):
         yield check(lambda src, out=None, options=options: px.resize(src, out=out, **options), src)
         yield check(lambda src, out=None, options=options: px.resize(src.swapaxes(1, 2), out=out, **options), src)
         yield check(lambda src: px.min_max(src, 1), noise(rng, (rng.integers(128, 300), width), dtype), has_out=False)
+
+
+def deep_planes(rng, width):
+    turns = [((2, 0, 1), "CHW"), ((1, 2, 0), "HWC")]
+    for dtype, (order, layout) in product(["uint8", "int8", "int16", "float16", "float32", "float64"], turns):
+        depth, size = pick(rng, [8, 17, 33]), (2, int(rng.integers(1, 50)))
+        src = noise(rng, (3, width, depth) if layout == "CHW" else (depth, 3, width), dtype)
+        for call in (
+            partial(px.resize, size=size, method=pick(rng, ["nearest", "bilinear"]), layout=layout),
+            partial(px.pad, width=2, mode=pick(rng, ["constant", "reflect"]), layout=layout),
+        ):
+            yield check(lambda src, out=None, call=call, order=order: call(src.transpose(order), out=out), src)
 
 
 def roi_align(rng, width):

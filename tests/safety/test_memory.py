@@ -13,7 +13,9 @@ import pixlane as px
 CHECKED_HEAP = {"PYTHONMALLOC": "debug"}
 
 
-@pytest.mark.parametrize("family", ["resize", "small_planes", "roi_align", "elementwise", "borders", "preprocess"])
+@pytest.mark.parametrize(
+    "family", ["resize", "small_planes", "deep_planes", "roi_align", "elementwise", "borders", "preprocess"]
+)
 def test_arrays_against_inaccessible_pages(family):
     assert int(run_python(f"import guarded; guarded.run({family!r})", **CHECKED_HEAP)) > 4000
 
@@ -101,6 +103,22 @@ def test_many_sizes_compile_few_variants_and_leave_memory_flat():
     variants, early, late = map(int, output_of(start_python(code), timeout=1800).split())
     assert variants <= 12
     assert late <= early * 1.15
+
+
+@pytest.mark.parametrize(("layout", "order"), [("HWC", (0, 1, 2)), ("CHW", (2, 0, 1))])
+def test_deep_pixels_plan_few_variants(layout, order):
+    code = f"""
+        import numpy as np
+        from pixlane.kernels.scale.planner import plan_resize
+        from pixlane.runtime.plan import Spec
+        from pixlane.simd.language import VARIANTS
+        for h, w, *size in np.exp(np.random.default_rng(0).uniform(0, np.log(4000), (3000, 4))).astype(int).tolist():
+            shape, strides = (tuple(each[axis] for axis in {order}) for each in [(h, w, 64), (64 * w, 64, 1)])
+            options = tuple(size), {layout!r}, "bicubic", True, "half_pixel", None, 0, None, None, None
+            plan_resize(Spec(shape, strides, np.dtype("uint8")), None, *options)
+        print(sum(not variant.name.endswith("()") for variant in VARIANTS))
+    """
+    assert int(run_python(code)) <= 12
 
 
 @pytest.mark.skipif(not os.environ.get("PIXLANE_TEST_HUGE"), reason="needs 12 GB; set PIXLANE_TEST_HUGE=1")

@@ -24,6 +24,7 @@ from ...simd.system import call
 from ...simd.target import VECTOR
 from ..rows.lookup import WINDOW
 from ..rows.pick import MANY_PLANES, are_small_planes, copy_runs, copy_stage, looked_up, pick_stage
+from ..rows.planar import LEAST_BYTES, travel_together
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
 
@@ -111,10 +112,14 @@ def border_step(
     inner_height = height - top - bottom
     inner_width = width - left - right
     strides = (dst if src is None else src).strides
-    together = channel is not None and abs(dst.strides[channel]) < abs(dst.strides[row + 1])
-    pixel = (dst.shape[channel] if together else 1), dst.dtype.itemsize
-    source = Row(inner_width, *pixel, strides[row + 1], strides[channel] if together else 0)
-    target = Row(width, *pixel, dst.strides[row + 1], dst.strides[channel] if together else 0)
+    source = Row(inner_width, 1, dst.dtype.itemsize, strides[row + 1], 0)
+    target, together = Row(width, 1, dst.dtype.itemsize, dst.strides[row + 1], 0), False
+    if channel is not None:
+        deep_source = source._replace(channels=dst.shape[channel], channel_stride=strides[channel])
+        deep_target = target._replace(channels=dst.shape[channel], channel_stride=dst.strides[channel])
+        if together := travel_together(deep_source, deep_target, LEAST_BYTES // dst.dtype.itemsize):
+            source, target = deep_source, deep_target
+    pixel = target.channels, target.itemsize
     constant = Row.dense(min(width, -(-PATTERN_BYTES // math.prod(pixel))), *pixel)
     pattern = np.empty((1 if together else value.size, constant.pixels, constant.channels), dst.dtype)
     pattern[...] = value if together else value.reshape(-1, 1, 1)

@@ -14,6 +14,7 @@ from ...simd.ops import at, move_bytes
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
 from .lookup import LONGEST_ROW, WINDOW, ZERO, Lookups, as_they_are, covering, gather_with_zeros, plan_program, sweeper
+from .planar import is_deep_planar, planar_stage
 from .stage import ANY_ROWS, Row, Stage, grouped_stage
 
 LIBRARY_BYTES = 4 << 10  # beyond this, the C library copies faster than a loop of vectors
@@ -139,6 +140,8 @@ def copy_pixels() -> Callable[..., None]:
 def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
     """Copy the source's `columns`, by default all, to the target. It touches no byte but their elements'."""
     size = target.size
+    if columns is None and (stage := planar_stage(source, target)):
+        return stage
     if columns is None and source.is_dense and target.is_dense:
         source = target = Row.dense(1, 1, size)
     offsets = (np.arange(source.pixels) if columns is None else columns.astype(np.int64)) * source.pixel_stride
@@ -168,7 +171,7 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
     target = Row.dense(source.pixels if columns is None else len(columns), source.channels, source.itemsize)
     low, high = source.extent
     if (
-        (columns is None and source.is_dense)
+        (columns is None and (source.is_dense or is_deep_planar(source)))
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < WINDOW
         or abs(source.pixel_stride) >= 64  # a window would find a single element

@@ -51,17 +51,17 @@ def transposer(kind: Kind, span: int = SPAN) -> Callable[..., None]:
 
     @inline
     def to_tile(rows: int, height: int, first: int, count: int, tile: int) -> None:
-        """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` whole spans."""
-        for y in range(0, height, tall):
+        """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` a span."""
+        for y in overlapping(height, tall):
             sources = some_rows(rows, y, tall)
             for x in overlapping(count, side):
                 rows_to_columns(kind, sources, (first + x) * size, tile + (x * height + y) * size, height * size)
 
     @inline
     def from_tile(rows: int, height: int, first: int, count: int, tile: int) -> None:
-        """rows[y][first + x] = tile[x, y]. `count` covers SPAN bytes or more, and `height` whole BLOCKs."""
+        """rows[y][first + x] = tile[x, y]. `count` covers SPAN bytes or more, and `height` a BLOCK."""
         for x in overlapping(count, wide):
-            for y in range(0, height, side):
+            for y in overlapping(height, side):
                 source = tile + (x * height + y) * size
                 columns_to_rows(kind, source, height * size, at(rows, I64) + y, (first + x) * size)
 

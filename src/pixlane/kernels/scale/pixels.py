@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...simd.kinds import F64, I16, I32, I64
 from ...simd.language import inline, native
 from ...simd.loops import overlapping
+from ...simd.ops import at
 from ...simd.records import Address, Block, read
+from ...simd.system import call
 from ...simd.target import REGISTER_BYTES, VECTOR
 from ..rows.stage import GROUP, Stage, grouped_stage, scatter
 from .arithmetic import Form, Pass
-from .blend import Taps, is_plain, summing, taps_for
+from .blend import Taps, blend, is_plain, summing, taps_for
 from .weights import Table
 
 
@@ -78,8 +81,42 @@ def spilling_outputs(table: Table, pixels: int, lanes: int) -> int:
     return min(int(table.first.searchsorted(pixels - table.taps)), outputs - 1) if lanes == 3 else outputs
 
 
+class _Lines(NamedTuple):
+    function: int
+    taps: Address
+    outputs: int
+    src_step: int
+    dst_step: int
+    width: int
+
+
+@native
+def blend_as_lines() -> Callable[..., None]:
+    """The vertical pass's function, on the pixels of one row at a time. What spills over is overwritten next."""
+
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        plan = read(_Lines, args)
+        for row in range(count):
+            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
+            call(plan.function, plan.taps, 0, plan.outputs, source, plan.src_step, target, plan.dst_step, plan.width)
+
+    return stage
+
+
+def _is_rare(form: Form) -> bool:
+    """Only very strong reductions need these sums, which does not earn them variants of their own."""
+    return form.src is not form.dst if form.sums is F64 else form.src is I16 and form.sums is I32
+
+
 def pixels_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     form, outputs = how.form, len(table.first)
+    if _is_rare(form):
+        width, steps = max(channels, form.lanes), (channels * form.src.size, channels * form.dst.size)
+        plan = _Lines(blend(form).address, Block(taps_for(table, how)), outputs, *steps, width)
+        reads, writes = (pixels - 1) * channels + width, (outputs - 1) * channels + width
+        return Stage(blend_as_lines().address, Block(plan), reads * form.src.size, writes * form.dst.size)
     lanes = pixel_lanes(form, channels)
     spilling = spilling_outputs(table, pixels, lanes)
     args = Block(_Pixels(Block(taps_for(table, how)), channels, outputs, spilling))

@@ -6,6 +6,7 @@ from typing import Any
 from ...runtime.checks import as_layout, as_nchw, as_size
 from ...runtime.plan import Plan, Spec, output, remembered
 from ..rows.pick import MANY_PLANES
+from ..rows.planar import travel_together
 from ..rows.stage import Row
 from .arithmetic import Axis
 from .axes import OpenCvPair
@@ -16,16 +17,20 @@ from .planes import plan_planes
 from .ways import Ends, Span
 from .weights import Sampling
 
+DEEP = 32  # channels; fewer are quicker looked up for each plane than transposed after an enlargement
+
 
 @lru_cache(256)
-def _destination(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, layout: str) -> tuple[Any, ...]:
+def _destination(
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, layout: str, src_w: int, src_c: int
+) -> tuple[Any, ...]:
     """Its Spec, its row, and the number and the stride of its images, of their planes and of their rows."""
     batch, channels, height, width = as_nchw(shape, layout, 1)
     dst_n, dst_c, dst_h, dst_w = as_nchw(strides, layout, 0)
-    # Channels travel together if they lie together in the result, whatever the layout calls them.
-    together = channels if channels and abs(dst_c) < abs(dst_w) else 1
-    row = Row(width, together, dtype.itemsize, dst_w, dst_c if together > 1 else 0)
-    return Spec(shape, strides, dtype), row, batch, dst_n, channels // together, dst_c, height, dst_h
+    row = Row(width, channels, dtype.itemsize, dst_w, dst_c)
+    if channels < 2 or not travel_together(row._replace(pixel_stride=src_w, channel_stride=src_c), row, DEEP):
+        row = row._replace(channels=1, channel_stride=0)
+    return Spec(shape, strides, dtype), row, batch, dst_n, channels // row.channels, dst_c, height, dst_h
 
 
 def _pays_to_turn(y: Span, x: Span) -> bool:
@@ -38,10 +43,12 @@ def _pays_to_turn(y: Span, x: Span) -> bool:
 
 def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
     """Plan checked arguments. `dst` holds just the outputs of the two spans."""
-    result, target, batch, dst_n, planes, dst_c, height, dst_h = _destination(dst.shape, dst.strides, dst.dtype, layout)
+    row, (src_n, src_c, src_h, src_w) = layout.index("H"), as_nchw(src.strides, layout, 0)
+    is_dense = src_c == src.dtype.itemsize  # other strides do not matter there, and would change with the size
+    geometry = _destination(dst.shape, dst.strides, dst.dtype, layout, src_w * is_dense, src_c * is_dense)
+    result, target, batch, dst_n, planes, dst_c, height, dst_h = geometry
     if not batch * planes:
         return Plan([], result)
-    row, (src_n, src_c, src_h, src_w) = layout.index("H"), as_nchw(src.strides, layout, 0)
     if batch * planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
         return plan
     width, is_turned = src.shape[row + 1], 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x)
