@@ -9,7 +9,7 @@ from ...simd.ops import at
 from ...simd.records import Block, read
 from ...simd.system import call, stack
 from .stage import Row, Stage
-from .transpose import FROM_TILE, TO_TILE, transposer
+from .transpose import FROM_TILE_BY_ROWS, TO_TILE, transposer
 
 LEAST_BYTES, MOST_CHANNELS = 32, 2048  # of a pixel and of a plane's row; and what the stack has room for
 
@@ -57,7 +57,7 @@ def travel_together(source: Row, target: Row, deep: int) -> bool:
 
 def planar_stage(source: Row, target: Row) -> Stage | None:
     """If one of the rows is dense, and the other lies in many planes."""
-    for way, planes, pixels in ((TO_TILE, source, target), (FROM_TILE, target, source)):
+    for way, planes, pixels in ((TO_TILE, source, target), (FROM_TILE_BY_ROWS, target, source)):
         if is_deep_planar(planes) and pixels.is_dense:
             kind = unsigned(planes.itemsize)
             fills_lines = way == TO_TILE and kind.size >= 4 and planes.channels >= 16  # twice as quick on deep pixels

@@ -14,7 +14,7 @@ from ...simd.ops import BLOCK, at, transposed
 from ...simd.target import VECTOR
 from ...simd.values import Vec
 
-TO_TILE, FROM_TILE = range(2)
+TO_TILE, FROM_TILE, FROM_TILE_BY_ROWS = range(3)
 SPAN = min(VECTOR, 2 * BLOCK)  # bytes; with wider vectors a tile would outgrow the L1 cache
 
 
@@ -58,17 +58,20 @@ def transposer(kind: Kind, span: int = SPAN) -> Callable[..., None]:
                 rows_to_columns(kind, sources, (first + x) * size, tile + (x * height + y) * size, height * size)
 
     @inline
-    def from_tile(rows: int, height: int, first: int, count: int, tile: int) -> None:
-        """rows[y][first + x] = tile[x, y]. `count` covers SPAN bytes or more, and `height` a BLOCK."""
-        for x in overlapping(count, wide):
-            for y in overlapping(height, side):
-                source = tile + (x * height + y) * size
-                columns_to_rows(kind, source, height * size, at(rows, I64) + y, (first + x) * size)
+    def from_tile(rows: int, height: int, first: int, tile: int, x: int, y: int) -> None:
+        """rows[y][first + x] = tile[x, y], for SPAN bytes from x on and a BLOCK from y on."""
+        columns_to_rows(kind, tile + (x * height + y) * size, height * size, at(rows, I64) + y, (first + x) * size)
 
     def transpose(way: int, rows: int, height: int, first: int, count: int, tile: int) -> None:
         if way == TO_TILE:
             to_tile(rows, height, first, count, tile)
-        else:
-            from_tile(rows, height, first, count, tile)
+        elif way == FROM_TILE:
+            for x in overlapping(count, wide):
+                for y in overlapping(height, side):
+                    from_tile(rows, height, first, tile, x, y)
+        else:  # many far rows at once would push each other's half-written cache lines out
+            for y in overlapping(height, side):
+                for x in overlapping(count, wide):
+                    from_tile(rows, height, first, tile, x, y)
 
     return transpose
