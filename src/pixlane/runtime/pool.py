@@ -29,7 +29,7 @@ class Step(NamedTuple):
     parts: int  # the most parts that are worth a thread's time
     operand: int = 0  # the first of the call's arrays that the task sees
     first: int = 0  # the number of the first item
-    grain: int = 6  # of those parts, how many repay starting anew in a thread that already has one
+    grain: int = 3  # of those parts, how many repay starting anew in a thread that already has one
 
 
 class Header(NamedTuple):
