@@ -40,7 +40,7 @@ class Result(NamedTuple):
 
 def median_time(call, seconds):
     samples, deadline = [], time.perf_counter() + seconds
-    while len(samples) < 2 or time.perf_counter() < deadline:
+    while len(samples) < 3 or time.perf_counter() < deadline:  # the median of three survives a pause
         start = time.perf_counter()
         call()
         samples.append(time.perf_counter() - start)
