@@ -132,11 +132,10 @@ def border_step(
                 reads, columns = constant, np.zeros(stop - start, int)
         elif is_inside:
             reading, reads, columns = FROM_SOURCE, source, None
-        elif source.size >= WINDOW:
+        else:
             reading, reads, columns = FROM_SOURCE, source, source_indices(start - left, stop - left, inner_width, mode)
-        else:  # too short to look up in, unlike the row of the result
-            reading, reads = FROM_RESULT, target
-            columns = left + source_indices(start - left, stop - left, inner_width, mode)
+            if source.size < WINDOW:  # too short to look up in, unlike the row of the result
+                reading, reads, columns = FROM_RESULT, target, left + columns
         writes = target._replace(pixels=stop - start)
         if columns is None and reads.is_dense and writes.is_dense:
             function, args = 0, writes.size

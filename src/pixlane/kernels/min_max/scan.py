@@ -129,13 +129,6 @@ def counted_from(start: Any, step: Any, lanes: int) -> Any:
 
 
 @op
-def fold_line(scan: Scan, lows: Ptr, highs: Ptr, distance: Any) -> None:
-    """Lay the vector that is `distance` further along the line on this one."""
-    lows.store(_lower(scan, (lows + distance).load(scan.lanes), lows.load(scan.lanes), minimum))
-    highs.store(maximum((highs + distance).load(scan.lanes), highs.load(scan.lanes)))
-
-
-@op
 def write(scan: Scan, job: Job, low: Vec, high: Vec, dst: Any) -> None:
     targets, lanes = (at(dst, scan.dst), at(dst + job.high_offset, scan.dst)), low.lanes
     if scan.kind.is_float:
@@ -213,7 +206,8 @@ def scanner(scan: Scan) -> Callable[..., None]:
         while periods > fewest:
             far, periods = periods // 2, periods - periods // 2
             for x in range(0, far * job.period, lanes):
-                fold_line(scan, lows + x, highs + x, periods * job.period)
+                other = x + periods * job.period
+                lay_on_line(scan, (load(lows + other, lanes), load(highs + other, lanes)), lows + x, highs + x, False)
 
     @inline
     def merge_line(job: Job, lows: Any, highs: Any, dst: int, locks: bool) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...simd.kinds import I64, unsigned
-from ...simd.language import native
-from ...simd.ops import at
-from ...simd.records import Block, read
+from ...simd.language import inline, native
+from ...simd.records import Block
 from ...simd.system import call, stack
-from .stage import Row, Stage
+from .stage import Row, Stage, row_stage
 from .transpose import FROM_TILE_BY_ROWS, TO_TILE, transposer
 
 LEAST_BYTES, MOST_CHANNELS = 32, 2048  # of a pixel and of a plane's row; and what the stack has room for
@@ -24,18 +23,15 @@ class _Planes(NamedTuple):
 
 @native
 def transpose_planes() -> Callable[..., None]:
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan, planes = read(_Planes, args), stack(I64, MOST_CHANNELS)
-        for row in range(count):
-            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
-            start, tile = (source, target) if plan.way == TO_TILE else (target, source)
-            for channel in range(plan.channels):
-                planes[channel] = start + channel * plan.stride
-            call(plan.transposer, plan.way, planes, plan.channels, 0, plan.pixels, tile)
+    @inline
+    def one_row(source: int, target: int, plan: _Planes) -> None:
+        planes = stack(I64, MOST_CHANNELS)
+        start, tile = (source, target) if plan.way == TO_TILE else (target, source)
+        for channel in range(plan.channels):
+            planes[channel] = start + channel * plan.stride
+        call(plan.transposer, plan.way, planes, plan.channels, 0, plan.pixels, tile)
 
-    return stage
+    return row_stage(_Planes, one_row)
 
 
 def is_deep_planar(row: Row) -> bool:

@@ -61,6 +61,19 @@ class Row(NamedTuple):
         return min(across, 0) + min(down, 0), max(across, 0) + max(down, 0) + self.itemsize
 
 
+def row_stage(record: type, one_row: Callable[..., None]) -> Callable[..., None]:
+    """The body of a stage that calls `one_row(source, target, plan)` for each row."""
+
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        plan = read(record, args)
+        for row in range(count):
+            one_row(src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch, plan)
+
+    return stage
+
+
 GROUP = 4  # rows that share each load from a plan's tables
 
 

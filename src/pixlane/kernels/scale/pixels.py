@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...simd.kinds import F64, I16, I32, I64
+from ...simd.kinds import F64, I16, I32
 from ...simd.language import inline, native
 from ...simd.loops import overlapping
-from ...simd.ops import at
 from ...simd.records import Address, Block, read
 from ...simd.system import call
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ..rows.stage import GROUP, Stage, grouped_stage, scatter
+from ..rows.stage import GROUP, Stage, grouped_stage, row_stage, scatter
 from .arithmetic import Form, Pass
 from .blend import Taps, blend, is_plain, summing, taps_for
 from .weights import Table
@@ -94,15 +93,11 @@ class _Lines(NamedTuple):
 def blend_as_lines() -> Callable[..., None]:
     """The vertical pass's function, on the pixels of one row at a time. What spills over is overwritten next."""
 
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan = read(_Lines, args)
-        for row in range(count):
-            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
-            call(plan.function, plan.taps, 0, plan.outputs, source, plan.src_step, target, plan.dst_step, plan.width)
+    @inline
+    def one_row(source: int, target: int, plan: _Lines) -> None:
+        call(plan.function, plan.taps, 0, plan.outputs, source, plan.src_step, target, plan.dst_step, plan.width)
 
-    return stage
+    return row_stage(_Lines, one_row)
 
 
 def _is_rare(form: Form) -> bool:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...simd.isa import translated
-from ...simd.kinds import I64, U8
-from ...simd.language import native
+from ...simd.kinds import U8
+from ...simd.language import inline, native
 from ...simd.loops import overlapping
-from ...simd.ops import at, load, store
-from ...simd.records import Block, Bytes, read
+from ...simd.ops import at, load, load_constant, store
+from ...simd.records import Block, Bytes
 from ...simd.target import VECTOR
-from ..rows.stage import Stage
+from ..rows.stage import Stage, row_stage
 
 
 class _Translation(NamedTuple):
@@ -22,17 +22,13 @@ class _Translation(NamedTuple):
 
 @native
 def translate() -> Callable[..., None]:
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        plan = read(_Translation, args)
-        table = load(plan.table, 256)
-        for row in range(count):
-            source, target = at(src + at(rows, I64)[row] * src_pitch, U8), at(dst + row * dst_pitch, U8)
-            for x in overlapping(plan.width, VECTOR):
-                store(target + x, translated(load(source + x, VECTOR), table))
+    @inline
+    def one_row(source: int, target: int, plan: _Translation) -> None:
+        table = load_constant(plan.table, 256)
+        for x in overlapping(plan.width, VECTOR):
+            store(at(target + x, U8), translated(load(at(source + x, U8), VECTOR), table))
 
-    return stage
+    return row_stage(_Translation, one_row)
 
 
 def translating_stage(table: np.ndarray, size: int) -> Stage:
