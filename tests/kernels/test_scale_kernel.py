@@ -151,14 +151,15 @@ def test_every_micro_kernel_is_chosen_for_some_job():
     jobs = {
         "nearest": ScaleSelector(info=ScaleInfo("nearest")),
         "corners": ScaleSelector("float32", ScaleInfo(antialias=False)),
-        "windows": ScaleSelector("float32", size=(600, 800)),
+        "windows": ScaleSelector("float32", channels=1, size=(600, 800)),
+        "neighbours": ScaleSelector("float32", ScaleInfo("bicubic", antialias=False), size=(600, 80)),
         "pixels": ScaleSelector(channels=64),
         "pairs": ScaleSelector(size=(600, 800)),
         "runs": ScaleSelector(size=(400, 500)),
         "transposed": ScaleSelector(size=(40, 50)),
     }
     assert [entry.name for entry in ScaleKernel.get_available_kernels()] == list(jobs)
-    if VECTOR < 64:
+    if VECTOR < 32:
         del jobs["windows"]
     for name, job in jobs.items():
         assert ScaleKernel.get_implementation(job).name == ScaleKernel.get_implementation(job, "preferred").name == name

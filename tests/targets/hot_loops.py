@@ -16,6 +16,7 @@ from pixlane.kernels.scale.arithmetic import form
 from pixlane.kernels.scale.blend import blend
 from pixlane.kernels.scale.corners import looked_up_corners
 from pixlane.kernels.scale.ending import ending
+from pixlane.kernels.scale.neighbours import blend_neighbours, neighbour_corners
 from pixlane.kernels.scale.pairs import pairs
 from pixlane.kernels.scale.pixel_corners import pixel_corners
 from pixlane.kernels.scale.pixels import blend_pixels
@@ -35,6 +36,8 @@ VARIANTS = {
     "pixels": blend_pixels(FLOATS, 16),
     "corners": pixel_corners(FLOATS, 16, True),
     "looked-up corners": looked_up_corners(BYTES, form(I16, I16, U8, "even", False, 0), False),
+    "neighbours": blend_neighbours(FLOATS, 4),
+    "neighbour corners": neighbour_corners(FLOATS, 4, 4, True),
     "pairs": pairs(BYTES),
     "runs": sum_runs(BYTES),
     "pick": pick_bytes(),
@@ -51,9 +54,10 @@ VARIANTS = {
     "min_max bytes": scanner(scan_for(U8, U8, False)),
     "border": border_filler(),
 }
+if TARGET.vector_bytes >= 32:
+    VARIANTS["window corners"] = window_corners(FLOATS, 4, True)
+    VARIANTS["windows"] = blend_windows(FLOATS)
 if TARGET.vector_bytes == 64:
-    VARIANTS["window corners"] = window_corners(F32, 4, True)
-    VARIANTS["windows"] = blend_windows(F32)
     VARIANTS["roi turned"] = pool_channels(form_for(F32, False), 128, True)
 
 

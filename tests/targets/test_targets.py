@@ -41,7 +41,7 @@ INSTRUCTIONS = {
     "blend words": ("pmaddwd", r"mlal2? v\d+\.4s"),
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),
-    **dict.fromkeys(["windows", "window corners"], FLOAT_SUM),
+    **dict.fromkeys(["windows", "window corners", "neighbours", "neighbour corners"], FLOAT_SUM),
     **dict.fromkeys(["roi channels", "roi planes", "roi backward", "roi turned"], FLOAT_SUM),
     **dict.fromkeys(["pairs", "runs", "looked-up corners", "pick"], LOOKUP),
     **dict.fromkeys(["transpose words", "transpose bytes"], ("unpck", "zip[12]|trn[12]")),
@@ -53,8 +53,8 @@ INSTRUCTIONS = {
     "border": ("movups|movdqu", r"stp q|str q"),
 }
 NEED_A_BYTE_SHUFFLE = {"pairs", "runs", "looked-up corners", "pick", "ending"}
-HALF_WIDTH_ON_AVX512 = {"transpose words", "transpose bytes", "roi planes", "yuv"}
-AVX512_ONLY = {"windows", "window corners", "roi turned"}
+HALF_WIDTH_ON_AVX512 = {"transpose words", "transpose bytes", "roi planes", "yuv", "neighbours", "neighbour corners"}
+ONLY_ON = {"windows": "avx", "window corners": "avx", "roi turned": "avx512"}
 
 
 def python_for(target, runs=True):
@@ -99,7 +99,7 @@ def test_integer_results_are_the_same_bytes(target):
 @pytest.mark.parametrize("target", TARGETS)
 def test_hot_loops_are_vector_code(target):
     report = report_of("hot_loops", target, runs=False)
-    assert set(report) == set(INSTRUCTIONS) - (set() if target.startswith("avx512") else AVX512_ONLY)
+    assert set(report) == {name for name in INSTRUCTIONS if target.startswith(ONLY_ON.get(name, ""))}
     is_vector = re.compile(r"\b[vq]\d+\b" if target == "neon" else r"%[xyz]mm").search
     x86_per_lane = r"v?(pextr|pinsr|(add|sub|mul|div|min|max|cvt\w+|fmadd\w+)s[sd] )|call"
     is_per_lane = re.compile(rf"{x86_per_lane}|(umov|smov|ins|bl) |mov v\d+\.[bhs]\[").match

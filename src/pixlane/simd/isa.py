@@ -9,7 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from .kinds import F16, F32, I8, I16, I32, I64, U8, U16, U32, Kind
+from .kinds import F16, F32, I8, I16, I32, I64, U8, U16, U32, Kind, unsigned
 from .language import op
 from .ops import BLOCK, absolute, at, clamp, load_constant, minimum, select, zipped
 from .target import TARGET, VECTOR
@@ -33,6 +33,7 @@ HAS_DOUBLE_WINDOWS = TARGET.isa in ("avx2", "avx512vbmi")
 HAS_WIDE_WINDOWS = TARGET.isa == "avx512vbmi"  # a window is a vector, and one pattern chooses from two of them
 BYTE_RUN = TARGET.byte_run
 HAS_BYTE_TABLES = TARGET.isa in ("avx512vbmi", "neon")
+HAS_PICKS = VECTOR >= 32  # one instruction picks floats from anywhere in a register
 HAS_PARTIAL_STORES = VECTOR == 64
 MARKS_OVERFLOW = TARGET.is_x86
 HAS_NAN_MINIMUM = TARGET.is_neon  # one instruction gives a minimum or maximum that propagates NaN
@@ -62,6 +63,11 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once on every target but the portable one."""
     a, b, c = matched(a, b, c)
     return generic("fma", a, b, c) if TARGET.has_fma else a * b + c
+
+
+def multiply_add_where(mask: Vec, a: Vec, b: Vec, c: Any) -> Any:
+    """`multiply_add` where the mask is set, else c, whatever a is. There, b must be -0.0."""
+    return select(mask, multiply_add(a, b, c), c) if VECTOR == 64 else multiply_add(select(mask, a, 0), b, c)
 
 
 @op
@@ -327,6 +333,16 @@ def from_two(table: Vec, indices: Vec) -> Vec:
     return low.like(chosen).view(table.kind)
 
 
+def picked(table: Vec, indices: Vec) -> Vec:
+    """table[indices], if HAS_PICKS, for up to two registers of floats: on AVX2, float32. Past the end is any lane."""
+    if VECTOR == 64:
+        return from_two(joined([table] * (2 * indices.lanes // table.lanes)), indices)
+    registers = joined([table] * max(indices.lanes // table.lanes, 1)).pieces(VECTOR)
+    found = [each.like(call_ir("llvm.x86.avx2.permps", each.ir.type, each.ir, indices.ir)) for each in registers]
+    result: Vec = select(indices.view(I32) << 28 < 0, found[-1], found[0])
+    return result
+
+
 @op
 def look_up_double(row: Any, starts: Ptr, patterns: Ptr, shift: Any, earlier: int | None) -> Any:
     """Two rounds of `look_up` whose windows lie side by side, if HAS_DOUBLE_WINDOWS. Part k reads at row + starts[2k].
@@ -363,10 +379,22 @@ def translated(values: Vec, table: Vec) -> Vec:
 
 @op
 def store_first(pointer: Ptr, value: Vec, count: Vec) -> None:
-    """Store just the first `count` of a vector's bytes. It is one instruction if HAS_PARTIAL_STORES."""
-    mask = counted(U8, value.lanes) < count
-    name = f"llvm.masked.store.{suffix(U8, value.lanes)}.p0"
+    """Store just the first `count` of a vector's lanes. For bytes, it is one instruction if HAS_PARTIAL_STORES."""
+    mask = counted(unsigned(value.kind.size), value.lanes) < count
+    name = f"llvm.masked.store.{suffix(value.kind, value.lanes)}.p0"
     call_ir(name, ir.VoidType(), value.ir, pointer.typed(value.lanes), ir_type(I32)(1), mask.ir)
+
+
+def store_within(pointer: Ptr, value: Vec, size: Vec, room: Vec) -> None:
+    """Store at least `size` bytes of a vector of floats, but no more than `room`."""
+    if HAS_PARTIAL_STORES:
+        store_first(at(pointer, U8), value.view(U8), minimum(size, room))
+        return
+    with builder().if_else((room >= VECTOR).ir, likely=True) as (whole, partial):  # a mask is slow on Zen
+        with whole:
+            pointer.store(value)
+        with partial:
+            store_first(pointer, value, room // value.kind.size)
 
 
 @op

@@ -152,11 +152,11 @@ def _error_bound(taps: int, bits: int) -> float:
 
 def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
     """Whichever order takes fewer steps. A horizontal pass pays for its shuffles on top of its taps."""
-    # Lookups are cheapest before elements widen. They suit two taps, bytes of which four taps leave most unread,
+    # Lookups are cheapest before elements widen. They suit two taps, four taps that leave inputs unread,
     # and bytes that do not shrink much under a filter no wider than the cubic.
     if itemsize <= 2 and y.taps <= 2 >= x.taps:
         return False
-    if itemsize == 1 and y.taps <= 4 >= x.taps and x.n > 3 * x.m:
+    if itemsize <= 2 and y.taps <= 4 >= x.taps and x.n > (3 if itemsize == 1 else 4) * x.m:
         return False
     if itemsize == 1 and x.n <= 3 * x.m and y.n <= 3 * y.m and x.taps <= 4 * max(x.n / x.m, 1) + 1:
         return False

@@ -1,11 +1,11 @@
-"""The horizontal pass as a stage, in whichever of five ways suits the row."""
+"""The horizontal pass as a stage, in whichever of six ways suits the row."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ...runtime.kernel import MicroKernel
 from ...runtime.plan import aligned
-from ...simd.isa import BYTE_RUN, HAS_WIDE_WINDOWS
+from ...simd.isa import BYTE_RUN, HAS_PICKS, HAS_WIDE_WINDOWS
 from ...simd.kinds import F32, F64, I16, I64, U8, unsigned
 from ...simd.language import native
 from ...simd.loops import overlapping
@@ -18,11 +18,12 @@ from ..rows.stage import Stage
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from .arithmetic import Pass
 from .blend import Taps, blend, taps_for
+from .neighbours import neighbours_stage
 from .pairs import pairs_stage
 from .pixels import pixels_stage
 from .runs import runs_stage
 from .weights import Table
-from .windows import suits_windows, windows_stage
+from .windows import windows_stage
 
 MAX_ROWS = 32
 MOST_RUNS = 5 if BYTE_RUN == 4 else 3  # beyond these, transposing is as quick
@@ -78,15 +79,11 @@ class RowJob(NamedTuple):
 
 
 def has_whole_pixels(job: RowJob) -> bool:
-    """Whether a pixel fills enough of a vector.
-
-    A few float channels only pay with a few taps, and not where lookups find several pixels in one window.
-    """
+    """Whether a pixel fills enough of a vector. A few float channels only pay with a few taps."""
     form, table = job.how.form, job.table
     if not form.sums.is_float or job.channels >= 8:
         return job.channels >= (8 if form.sums.is_float else 32)
-    looks_up = WINDOW >= 16 * form.src.size and job.pixels < 3 * len(table.first) and has_pairs(job)
-    return job.channels >= 3 and table.taps <= 4 and form.src.size >= 4 and not looks_up
+    return job.channels > 4 and table.taps <= 4 and form.src.size >= 4 and not _has_close_pairs(job)
 
 
 def _can_look_up(job: RowJob) -> bool:
@@ -105,10 +102,34 @@ def has_pairs(job: RowJob) -> bool:
     return form.src is form.dst is F64 or (form.split and form.sums is I16)
 
 
-def _has_windows(job: RowJob) -> bool:
-    """Whole pixels are quicker than steps of just one."""
-    span = (job.pixels / len(job.table.first) + job.table.taps) * job.channels * job.how.form.src.size
-    return suits_windows(job.table, job.how, job.channels) and (job.channels < 3 or span <= 2 * VECTOR - BLOCK)
+def _has_close_pairs(job: RowJob) -> bool:
+    """Whether lookups find several pixels in one window."""
+    size = job.how.form.src.size
+    is_roomy = WINDOW >= 16 * size or job.channels * size == 4
+    return is_roomy and job.pixels < 3 * len(job.table.first) and has_pairs(job)
+
+
+def _has_steps(job: RowJob) -> bool:
+    """Their tables take up to five vectors for each output."""
+    form, table = job.how.form, job.table
+    is_small = table.taps <= 4 >= job.channels and len(table.first) * BLOCK <= LONGEST_ROW
+    return is_small and (form.src is form.dst is F64 or (form.sums is F32 and form.src.size > 1))
+
+
+def has_windows(job: RowJob) -> bool:
+    """A window must hold the taps of clearly more outputs than `neighbours` takes in a step."""
+    form, table = job.how.form, job.table
+    if not (HAS_PICKS and _has_steps(job) and form.src is form.dst) or job.how.constant:
+        return False
+    most_bytes, most_ratio = (BLOCK, 3) if VECTOR == 64 else (4, 3 if table.taps <= 2 else 0.5)
+    return job.channels * form.src.size <= most_bytes and job.pixels <= most_ratio * len(table.first)
+
+
+def has_neighbours(job: RowJob) -> bool:
+    """Elements that must widen for each tap pay only where outputs share few taps."""
+    if job.how.form.src.size == 2:
+        return _has_steps(job) and job.pixels > 1.5 * len(job.table.first) and not has_pairs(job)
+    return _has_steps(job) and not _has_close_pairs(job)
 
 
 def _has_runs(job: RowJob) -> bool:
@@ -144,7 +165,8 @@ def transposed_stage(job: RowJob) -> Stage:
 
 
 HORIZONTAL_PASSES = (
-    MicroKernel("windows", _has_windows, lambda job: windows_stage(*job)),
+    MicroKernel("windows", has_windows, lambda job: windows_stage(*job)),
+    MicroKernel("neighbours", has_neighbours, lambda job: neighbours_stage(*job)),
     MicroKernel("pixels", has_whole_pixels, lambda job: pixels_stage(*job)),
     MicroKernel("pairs", has_pairs, lambda job: pairs_stage(*job)),
     MicroKernel("runs", _has_runs, lambda job: runs_stage(*job)),

@@ -19,49 +19,27 @@ class _Pixels(NamedTuple):
     taps: Address
     channels: int
     outputs: int
-    spilling: int  # the first outputs, which may touch the element after their pixel
 
 
-def _pixel_blender(form: Form, lanes: int) -> Callable[..., Any]:
+@native
+def blend_pixels(form: Form, lanes: int) -> Callable[..., None]:
     weighted_sum, size = summing(form, lanes), form.src.size
 
     @inline
     def blend_pixel(taps: Taps, plain: int, channels: int, x: int, sources: Any, targets: Any) -> None:
         pixel = taps.first[x] * channels
-        for channel in overlapping(max(channels, lanes), lanes):
+        for channel in overlapping(channels, lanes):
             values = weighted_sum(taps, plain, x, sources, (pixel + channel) * size, channels * size)
             scatter(targets, x * channels + channel, values)
 
     @inline
-    def blend_some(taps: Taps, plain: int, channels: int, begin: int, end: int, sources: Any, targets: Any) -> None:
-        """`plain` is a constant: the number of taps to look out for, or 0."""
-        for x in range(begin, end):
-            if (plain == 2 and is_plain(form, taps, x, 2)) or (plain == 4 and is_plain(form, taps, x, 4)):
-                blend_pixel(taps, plain, channels, x, sources, targets)
-            else:
-                blend_pixel(taps, 0, channels, x, sources, targets)
-
-    return blend_some
-
-
-@native
-def blend_pixels(form: Form, lanes: int) -> Callable[..., None]:
-    """With 3 lanes, most pixels take 4: the extra result is overwritten by the next pixel's first."""
-    exact = _pixel_blender(form, lanes)
-    usual = _pixel_blender(form, 4) if lanes == 3 else exact
-
-    @inline
     def sweep(sources: Any, targets: Any, plan: _Pixels, _: int) -> None:
-        taps, channels = read(Taps, plan.taps), 3 if lanes == 3 else plan.channels
-        # Where a pixel is one small vector, all the time would go into loops that constants remove.
-        if lanes <= 4 and channels == lanes and taps.length == 4:
-            usual(taps, 4, lanes, 0, plan.spilling, sources, targets)
-        elif lanes <= 4 and channels == lanes and taps.length == 2:
-            usual(taps, 2, lanes, 0, plan.spilling, sources, targets)
-        else:
-            usual(taps, 2, channels, 0, plan.spilling, sources, targets)
-        if lanes == 3:
-            exact(taps, 0, 3, plan.spilling, plan.outputs, sources, targets)
+        taps = read(Taps, plan.taps)
+        for x in range(plan.outputs):
+            if is_plain(form, taps, x, 2):
+                blend_pixel(taps, 2, plan.channels, x, sources, targets)
+            else:
+                blend_pixel(taps, 0, plan.channels, x, sources, targets)
 
     return grouped_stage(_Pixels, sweep)
 
@@ -70,14 +48,8 @@ def pixel_lanes(form: Form, channels: int) -> int:
     room = REGISTER_BYTES // (GROUP * form.sums.size * (1 + form.split))
     lanes = max(VECTOR // form.sums.size, 8) if form.sums.is_float else max(min(VECTOR, room), 16)
     while lanes > channels:
-        lanes = 3 if channels == 3 else lanes // 2
+        lanes //= 2
     return lanes
-
-
-def spilling_outputs(table: Table, pixels: int, lanes: int) -> int:
-    """How many outputs neither read the row's last pixel nor write it, where that matters."""
-    outputs = len(table.first)
-    return min(int(table.first.searchsorted(pixels - table.taps)), outputs - 1) if lanes == 3 else outputs
 
 
 class _Lines(NamedTuple):
@@ -113,7 +85,6 @@ def pixels_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
         reads, writes = (pixels - 1) * channels + width, (outputs - 1) * channels + width
         return Stage(blend_as_lines().address, Block(plan), reads * form.src.size, writes * form.dst.size)
     lanes = pixel_lanes(form, channels)
-    spilling = spilling_outputs(table, pixels, lanes)
-    args = Block(_Pixels(Block(taps_for(table, how)), channels, outputs, spilling))
+    args = Block(_Pixels(Block(taps_for(table, how)), channels, outputs))
     reads, writes = pixels * channels * form.src.size, outputs * channels * form.dst.size
     return Stage(blend_pixels(form, lanes).address, args, reads, writes)

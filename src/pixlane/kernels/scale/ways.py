@@ -68,7 +68,7 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     chosen, columns = choose(HORIZONTAL_PASSES, job), None
     # Where most columns have no weight, the others are picked out first, unless they can be read in place.
     is_near = row.size < FARTHEST_RUNS * (stop - start)
-    is_direct = not vertical_first and (chosen.name == "windows" or (chosen.name == "runs" and is_near))
+    is_direct = not vertical_first and (chosen.name == "neighbours" or (chosen.name == "runs" and is_near))
     reads_in_place = is_direct or (table.taps <= 2 and chosen.name != "transposed")
     if 2 * (stop - start) * table.taps < len(inputs) and not reads_in_place:
         job, row, columns = _without_gaps(job, row, is_in_place)

@@ -35,6 +35,14 @@ class Table:
             return self, inputs
         return Table(first[start:stop] - inputs.start, self.weights[start:stop], self.outside[start:stop]), inputs
 
+    def widened(self, taps: int, inputs: int) -> "Table":
+        """With as many taps, of which the new ones have no weight and lie within the inputs too."""
+        if taps == self.taps:
+            return self
+        first, weights = np.minimum(self.first, inputs - taps), np.zeros((len(self.first), taps))
+        np.put_along_axis(weights, (self.first - first)[:, None] + np.arange(self.taps), self.weights, 1)
+        return Table(first, weights, self.outside)
+
     def without_gaps(self) -> tuple["Table", np.ndarray]:
         """The table for an input that holds only what it reads, and the indices of those inputs."""
         count = len(self.first)

@@ -1,0 +1,114 @@
+"""Steps in which each output has loads of its own, of two taps each. Fixed shuffles then sort them:
+
+    loads        R G B r g b . .    R G B r g b . .
+    first taps   R G B R G B . .
+    second taps  r g b r g b . .
+
+With three channels, the spare lanes spill into the next pixel, except at the end of a row.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...simd.isa import convert, load_blocks
+from ...simd.kinds import F32, Kind
+from ...simd.language import inline, native
+from ...simd.ops import at, load_constant, minimum, transposed
+from ...simd.records import Block, Int64s, read
+from ...simd.values import Vec, joined
+from ..rows.lookup import covering
+from ..rows.stage import Stage
+from ..rows.transpose import SPAN
+from .arithmetic import Form, Pass
+from .steps import Reading, Stepper, Steps, plan_steps, stepping_corners, stepping_stage
+from .weights import Table
+
+
+class _Places(NamedTuple):
+    starts: Int64s  # [step, output], in bytes
+    last: int  # the last step's first output; it overlaps the step before
+    spilling: int  # the first steps, which may touch the pixel after their own
+
+
+def _shape(kind: Kind, channels: int) -> tuple[int, int]:
+    """The outputs in a step, and its lanes. More would run out of registers for their addresses."""
+    width = 4 if channels == 3 else channels
+    count = max(SPAN // (width * kind.size), 1)
+    return count, count * width
+
+
+def _reading(form: Form, channels: int, taps: int, spills: bool) -> Reading:
+    kind, (count, lanes) = form.src, _shape(form.sums, channels)
+    pair = 2 * (lanes // count if spills else channels)
+    # Single floats are dealt out so that no shuffle crosses a block: output k of each block goes to vector k.
+    is_dealt = form.sums is F32 and channels == 1
+
+    def load(places: Vec, step: Vec, row: Vec) -> Any:
+        starts = [row + load_constant(read(_Places, places).starts + (step * count + k), 0) for k in range(count)]
+        if is_dealt and taps == 4:
+            parts = [load_blocks(starts[k::4], kind, 4 * kind.size) for k in range(4)]
+        elif is_dealt:
+            parts = [at(starts[k], kind).load(2) for k in sorted(range(count), key=lambda k: k & 2)]
+        else:
+            parts = [(at(start, kind) + k * channels).load(pair) for k in range(0, taps, 2) for start in starts]
+        return convert(joined(parts), form.sums)
+
+    def tap(_: Vec, __: Vec, loaded: Vec, number: int) -> Any:
+        if is_dealt and taps == 4:
+            return transposed(loaded.pieces(SPAN))[number]
+        if is_dealt:
+            return loaded[[k // 2 % 2 * count + k // 4 * 4 + k % 2 * 2 + number for k in range(count)]]
+        pixels = [min(lane // channels, count - 1) for lane in range(lanes)]
+        places = [k * pair + min(lane + (number % 2 - k) * channels, pair - 1) for lane, k in enumerate(pixels)]
+        return loaded[[number // 2 * count * pair + place for place in places]]
+
+    def store(places: Vec, step: Vec, row: Vec, results: Vec) -> None:
+        x = minimum(step * count, read(_Places, places).last)
+        (at(row, form.dst) + x * channels).store(results if spills else results[: count * channels])
+
+    return Reading(lanes, load, tap, store)
+
+
+def _sweeper(form: Form, channels: int, taps: int, stepper: Stepper) -> Callable[..., None]:
+    spilling, exact = (stepper(_reading(form, channels, taps, spills)) for spills in (True, False))
+
+    @inline
+    def sweep(plan: Steps, sources: Any, down: Any, targets: Any) -> None:
+        done = read(_Places, plan.places).spilling if channels == 3 else 0
+        if channels == 3:
+            spilling(plan, sources, down, targets, 0, done)
+        exact(plan, sources, down, targets, done, plan.steps)
+
+    return sweep
+
+
+@native
+def neighbour_corners(form: Form, channels: int, taps: int, vertical_first: bool) -> Callable[..., None]:
+    return stepping_corners(form, taps, vertical_first, partial(_sweeper, form, channels))
+
+
+@native
+def blend_neighbours(form: Form, channels: int) -> Callable[..., None]:
+    return stepping_stage(form, partial(_sweeper, form, channels), has_bias=True)
+
+
+def neighbour_steps(table: Table, how: Pass, pixels: int, channels: int, taps: int, zeros: int) -> tuple[Block, int]:
+    """The steps for a dense row of at least `taps` pixels, and the bytes that they write."""
+    form, outputs = how.form, len(table.first)
+    count, lanes = _shape(form.sums, channels)
+    table, chosen = table.widened(taps, pixels), covering(outputs, count)
+    spilling = min(int(table.first.searchsorted(pixels - taps)), outputs - 1) // count
+    starts = np.multiply(table.first, channels * form.src.size, dtype=np.int64).take(chosen)
+    places = _Places(starts, max(outputs - count, 0), spilling)
+    steps = plan_steps(table, how, taps, chosen[:, np.minimum(np.arange(lanes) // channels, count - 1)], places, zeros)
+    return steps, max(outputs, count) * channels * form.dst.size
+
+
+def neighbours_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
+    taps = 2 if table.taps <= 2 else 4
+    pixels = max(pixels, taps)
+    steps, writes = neighbour_steps(table, how, pixels, channels, taps, 0)
+    return Stage(blend_neighbours(how.form, channels).address, steps, pixels * channels * how.form.src.size, writes)
