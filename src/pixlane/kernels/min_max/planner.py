@@ -12,7 +12,6 @@ from ...runtime.pool import MERGE_LOCK, Step
 from ...simd.kinds import U8, Kind, kind_of, unsigned
 from ...simd.ops import BLOCK
 from ...simd.records import Block
-from ...simd.target import VECTOR
 from ..rows.transpose import transposer
 from ..rows.walk import Dim, count_items, merged, number_code
 from .reset import reset_step
@@ -106,7 +105,7 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
     ]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
     geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period
-    transposing = transposer(unsigned(size), VECTOR).address if transposes else 0
+    transposing = transposer(unsigned(size)).address if transposes else 0
     is_whole = not is_shared and all(dim.dst or dim.turns == 1 for dim in dims)
     sharing = is_shared or overlaps, is_whole, MERGE_LOCK
     job = Job(Block(*dims), len(dims), *geometry, transposing, dst_offset, line.dst, high_offset, *sharing)

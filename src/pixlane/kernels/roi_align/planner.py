@@ -28,7 +28,7 @@ from ...simd.language import Variant
 from ...simd.ops import BLOCK
 from ...simd.records import Block
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ..rows.transpose import SPAN, transposer
+from ..rows.transpose import transposer
 from ..rows.walk import number_code
 from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker, box_reader
 from .channels import Slab, plan_channels, pool_channels, slab_copier
@@ -218,7 +218,7 @@ def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
     size, images, channels = work.form.kind.size, work.pooling.images, work.job.channels
     pixels = images * sum(level.height * level.width for level in work.levels)
     count = next((n for n in (128, 64) if n <= channels and n * pixels * size <= SLAB_BYTES), LEAST_SLAB)
-    transpose = transposer(unsigned(size), 64 if size >= 4 else SPAN)  # whole cache lines, if from 16 planes or fewer
+    transpose = transposer(unsigned(size))
     sort, start = work.sorting()
     (copies, workspace), steps = copies_of(work.pooling, count, size, start), [sort]
     pooling = work.pooling._replace(levels=Block(*copies))

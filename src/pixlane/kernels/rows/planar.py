@@ -55,9 +55,7 @@ def planar_stage(source: Row, target: Row) -> Stage | None:
     """If one of the rows is dense, and the other lies in many planes."""
     for way, planes, pixels in ((TO_TILE, source, target), (FROM_TILE_BY_ROWS, target, source)):
         if is_deep_planar(planes) and pixels.is_dense:
-            kind = unsigned(planes.itemsize)
-            fills_lines = way == TO_TILE and kind.size >= 4 and planes.channels >= 16  # twice as quick on deep pixels
-            function = (transposer(kind, 64) if fills_lines else transposer(kind)).address
+            function = transposer(unsigned(planes.itemsize)).address
             plan = _Planes(function, way, planes.pixels, planes.channels, planes.channel_stride)
             return Stage(transpose_planes().address, Block(plan), 0, target.size)
     return None

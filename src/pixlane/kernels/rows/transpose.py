@@ -3,7 +3,7 @@
 It turns work along a row, which would need a shuffle for every tap, into work across vectors.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...simd.isa import load_blocks
@@ -12,21 +12,26 @@ from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, transposed
 from ...simd.target import VECTOR
-from ...simd.values import Vec
+from ...simd.values import Vec, joined
 
 TO_TILE, FROM_TILE, FROM_TILE_BY_ROWS = range(3)
-SPAN = min(VECTOR, 2 * BLOCK)  # bytes; with wider vectors a tile would outgrow the L1 cache
+SPAN = min(VECTOR, 2 * BLOCK)  # bytes
 
 
-def _transpose(kind: Kind, span: int, source: Callable[[int], Vec], target: Callable[[int], Vec]) -> None:
-    """BLOCK bytes of each source line become `span` bytes of each target line.
+def _transpose(kind: Kind, reach: int, lines: Sequence[Vec], target: Callable[[int], Vec]) -> None:
+    """`reach` bytes of each source line become as many elements of each target line as there are lines.
 
-    The loads fill each vector's blocks from different lines, so no shuffle has to cross a block.
+    The loads fill each vector from different lines, so that few shuffles, if any, have to cross a block.
     """
     side = BLOCK // kind.size
-    lines = [source(line) for line in range(span // kind.size)]
-    for line, value in enumerate(transposed([load_blocks(lines[start::side], kind) for start in range(side)])):
-        at(target(line), kind).store(value)
+    share = min(len(lines) * reach // side, VECTOR) // reach * side  # the lines in one set of vectors
+    sets = [
+        transposed([load_blocks(lines[first + k : first + share : side], kind, reach) for k in range(side)])
+        for first in range(0, len(lines), share)
+    ]
+    for line in range(reach // kind.size):
+        blocks = [block for vectors in sets for block in vectors[line % side].pieces(BLOCK)]
+        at(target(line), kind).store(joined(blocks[line // side :: reach // BLOCK]))
 
 
 @op
@@ -35,43 +40,59 @@ def some_rows(rows: Any, first: Any, count: int) -> Any:
 
 
 @op
-def rows_to_columns(kind: Kind, rows: Any, offset: Any, tile: Any, column_bytes: Any) -> None:
-    _transpose(kind, len(rows) * kind.size, lambda row: rows[row] + offset, lambda column: tile + column * column_bytes)
+def rows_to_columns(kind: Kind, reach: int, rows: Any, offset: Any, tile: Any, column_bytes: Any) -> None:
+    _transpose(kind, reach, [row + offset for row in rows], lambda column: tile + column * column_bytes)
 
 
 @op
-def columns_to_rows(kind: Kind, tile: Any, column_bytes: Any, rows: Any, offset: Any) -> None:
-    _transpose(kind, SPAN, lambda column: tile + column * column_bytes, lambda row: rows[row] + offset)
+def columns_to_rows(kind: Kind, reach: int, wide: int, tile: Any, column_bytes: Any, rows: Any, offset: Any) -> None:
+    _transpose(kind, reach, [tile + column * column_bytes for column in range(wide)], lambda row: rows[row] + offset)
 
 
-@native
-def transposer(kind: Kind, span: int = SPAN) -> Callable[..., None]:
-    """Into a tile, it writes `span` bytes at a time."""
-    size, side, tall, wide = kind.size, BLOCK // kind.size, span // kind.size, SPAN // kind.size
-
-    @inline
-    def to_tile(rows: int, height: int, first: int, count: int, tile: int) -> None:
-        """tile[x, y] = rows[y][first + x]. `count` covers BLOCK bytes or more, and `height` a span."""
-        for y in overlapping(height, tall):
-            sources = some_rows(rows, y, tall)
-            for x in overlapping(count, side):
-                rows_to_columns(kind, sources, (first + x) * size, tile + (x * height + y) * size, height * size)
+def _in_patches(kind: Kind, reach: int, span: int) -> Callable[..., None]:
+    """The transposition that reads `reach` bytes of a line at a time, and writes `span`."""
+    size, side, tall = kind.size, reach // kind.size, span // kind.size
 
     @inline
     def from_tile(rows: int, height: int, first: int, tile: int, x: int, y: int) -> None:
-        """rows[y][first + x] = tile[x, y], for SPAN bytes from x on and a BLOCK from y on."""
-        columns_to_rows(kind, tile + (x * height + y) * size, height * size, at(rows, I64) + y, (first + x) * size)
+        patch, targets = tile + (x * height + y) * size, at(rows, I64) + y
+        columns_to_rows(kind, reach, tall, patch, height * size, targets, (first + x) * size)
 
+    @inline
     def transpose(way: int, rows: int, height: int, first: int, count: int, tile: int) -> None:
         if way == TO_TILE:
-            to_tile(rows, height, first, count, tile)
+            for y in overlapping(height, tall):
+                sources = some_rows(rows, y, tall)
+                for x in overlapping(count, side):
+                    patch = tile + (x * height + y) * size
+                    rows_to_columns(kind, reach, sources, (first + x) * size, patch, height * size)
         elif way == FROM_TILE:
-            for x in overlapping(count, wide):
+            for x in overlapping(count, tall):
                 for y in overlapping(height, side):
                     from_tile(rows, height, first, tile, x, y)
         else:  # many far rows at once would push each other's half-written cache lines out
             for y in overlapping(height, side):
-                for x in overlapping(count, wide):
+                for x in overlapping(count, tall):
                     from_tile(rows, height, first, tile, x, y)
+
+    return transpose
+
+
+@native
+def transposer(kind: Kind) -> Callable[..., None]:
+    # Large patches take half the loads, and write whole cache lines where the registers hold enough for that.
+    size, span = kind.size, max(min((32 if VECTOR == 64 else 16) * kind.size, 64), SPAN)
+    small, large = _in_patches(kind, BLOCK, SPAN), _in_patches(kind, SPAN, span)
+
+    def transpose(way: int, rows: int, height: int, first: int, count: int, tile: int) -> None:
+        """Copy between tile[x, y] and rows[y][first + x], for x below `count` and y below `height`.
+
+        The lines that it reads must cover a BLOCK, and those that it writes a SPAN. It writes them in order.
+        """
+        read, written = (count, height) if way == TO_TILE else (height, count)
+        if read * size >= SPAN and written * size >= span:
+            large(way, rows, height, first, count, tile)
+        else:
+            small(way, rows, height, first, count, tile)
 
     return transpose

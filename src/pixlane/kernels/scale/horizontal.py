@@ -27,7 +27,7 @@ from .windows import windows_stage
 
 MAX_ROWS = 32
 MOST_RUNS = 5 if BYTE_RUN == 4 else 3  # beyond these, transposing is as quick
-TILE_BYTES = 12 << 10  # the tile and the rows that feed it should share the L1 cache
+TILE_BYTES = 16 << 10  # the tile and the rows that feed it should share the L1 cache
 
 
 class _Tiling(NamedTuple):
