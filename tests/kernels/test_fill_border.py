@@ -57,6 +57,18 @@ def test_many_small_planes_equal_numpy(rng, mode, dtype):
         assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("mode", MODES)
+def test_tall_narrow_planes_equal_numpy(rng, mode, dtype):
+    for _ in range(20):
+        layout = pick(rng, ["HWC", "CHW", "NHWC", "NCHW"])
+        sides = {"N": 2, "C": pick(rng, [1, 3]), "H": int(rng.integers(40, 400)), "W": side(rng, 20)}
+        src, value = noise(rng, [sides[axis] for axis in layout], dtype), pick(rng, [0, 0, 0, 5])
+        width = rng.integers(0, pick(rng, [2, 9, 90]), (2, 2)).tolist()
+        got = px.pad(src, width, mode=mode, value=value, layout=layout)
+        assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
+
+
 def test_a_scalar_paints_every_channel():
     assert px.pad(np.zeros((1, 1, 3), np.uint8), 1, value=114)[0, 0].tolist() == [114, 114, 114]
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from pixlane.kernels.fill_border.planner import border_filler
+from pixlane.kernels.fill_border.steps import border_filler
 from pixlane.kernels.min_max.scan import scan_for, scanner
 from pixlane.kernels.quantization.convert import conversion, converter
 from pixlane.kernels.roi_align.backward import spread_gradients

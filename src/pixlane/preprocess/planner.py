@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.fill_border.planner import border_step, shifted
+from ..kernels.fill_border.steps import border_step, shifted
 from ..kernels.rows.stage import Row, Stage
 from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
 from ..kernels.scale.halves import axes_for, halves_for

@@ -11,7 +11,8 @@ from ...runtime.kernel import Kernel, MicroKernel, Narrowed, Status, info_of
 from ...runtime.plan import Plan, Spec
 from ...runtime.tensor import BorderSize, Tensor, TensorInfo
 from ...runtime.window import Window
-from .planner import MODES, Widths, as_border_value, border_filler, border_step
+from .planner import MODES, as_border_value
+from .steps import Widths, border_filler, border_step
 
 Border = BorderSize | Sequence[int] | int
 

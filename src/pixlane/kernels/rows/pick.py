@@ -153,12 +153,14 @@ def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
     return Stage(copy_pixels().address, Block(copies), 0, size, ANY_ROWS)
 
 
+def are_dense(*arrays: Any) -> bool:
+    return all(each.strides == dense(each.shape, each.dtype).strides for each in arrays)
+
+
 def are_small_planes(src: Any, dst: Any, row: int) -> bool:
     """Whether the planes, which start at axis `row`, are better treated as the rows of one image."""
     count, size = math.prod(dst.shape[:row]), math.prod(dst.shape[row:]) * dst.dtype.itemsize
-    if count < MANY_PLANES or size > SMALL_PLANE_BYTES:
-        return False
-    return all(each.strides == dense(each.shape, each.dtype).strides for each in (src, dst))
+    return count >= MANY_PLANES and size <= SMALL_PLANE_BYTES and are_dense(src, dst)
 
 
 def _can_write(target: Row) -> bool:
