@@ -69,6 +69,12 @@ def test_tall_narrow_planes_equal_numpy(rng, mode, dtype):
         assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_a_result_beyond_the_caches_equals_numpy(rng, mode):
+    src = noise(rng, (700, 20, 37), "float32")
+    assert_same_bytes(px.pad(src, 17, mode=mode, value=5, layout="CHW"), numpy_pad(src, [[17, 17]] * 2, mode, 5, "CHW"))
+
+
 def test_a_scalar_paints_every_channel():
     assert px.pad(np.zeros((1, 1, 3), np.uint8), 1, value=114)[0, 0].tolist() == [114, 114, 114]
 

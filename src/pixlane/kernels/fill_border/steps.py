@@ -18,18 +18,30 @@ from ...runtime.plan import parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import I64
 from ...simd.language import native
-from ...simd.ops import at
+from ...simd.loops import overlapping
+from ...simd.ops import at, prefetch
 from ...simd.records import Address, Block, Int64s, read
 from ...simd.system import call
 from ...simd.target import VECTOR
 from ..rows.lookup import WINDOW
-from ..rows.pick import MANY_PLANES, are_dense, are_small_planes, copy_runs, copy_stage, looked_up, pick_stage
+from ..rows.pick import (
+    LIBRARY_BYTES,
+    MANY_PLANES,
+    are_dense,
+    are_small_planes,
+    copy_runs,
+    copy_stage,
+    looked_up,
+    move,
+    pick_stage,
+)
 from ..rows.planar import LEAST_BYTES, travel_together
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
 
 BLOCK_BYTES = 64 << 10  # the sides of a block of rows are written while its inside is still in the cache
 PATTERN_BYTES = 32 << 10
+FAR_BYTES, AHEAD = 8 << 20, 8 << 10  # for a larger result, it pays to prefetch this far ahead
 NARROW_BYTES, MANY_ROWS, GROUP_BYTES = 64, 128, 512  # so many narrow rows are looked up in groups of this size
 
 FROM_SOURCE, FROM_PATTERN, FROM_RESULT = range(3)
@@ -90,6 +102,23 @@ def border_filler() -> Callable[..., None]:
     return task
 
 
+@native
+def copy_far_rows() -> Callable[..., None]:
+    """A stage for rows of 64 bytes or more that lie beyond the caches, where the CPU prefetches too little."""
+
+    def stage(
+        size: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
+    ) -> None:
+        for row in range(count):
+            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
+            for x in overlapping(size, 64):
+                move(target + x, source + x, 64)
+                prefetch(source + x + AHEAD)
+                prefetch(target + x + AHEAD)
+
+    return stage
+
+
 def source_indices(start: int, stop: int, n: int, mode: str) -> np.ndarray:
     """Which of n elements stands at each of the positions start..stop, which may lie outside."""
     positions = np.arange(start, stop)
@@ -125,6 +154,8 @@ def border_step(
     pattern = np.empty((1 if together else value.size, constant.pixels, constant.channels), dst.dtype)
     pattern[...] = value if together else value.reshape(-1, 1, 1)
 
+    is_large = math.prod(dst.shape) * dst.dtype.itemsize > FAR_BYTES and src is not None and are_dense(src, dst)
+
     def rectangle(first_row: int, last_row: int, start: int, stop: int) -> _Rectangle:
         is_inside = (start, stop) == (left, width - right)
         if mode == "constant" and not (is_inside and top <= first_row < height - bottom):
@@ -139,12 +170,13 @@ def border_step(
                 reading, reads, columns = FROM_RESULT, target, left + columns
         writes = target._replace(pixels=stop - start)
         if columns is None and reads.is_dense and writes.is_dense:
-            function, args = 0, writes.size
+            is_far = is_large and 64 <= writes.size <= LIBRARY_BYTES
+            function, args = copy_far_rows().address if is_far else 0, writes.size
         else:
             function, args, *_ = pick_stage(reads, columns) if writes.is_dense else copy_stage(reads, columns, writes)
         return _Rectangle(function, args, reading, first_row, last_row, start * target.pixel_stride)
 
-    bands = [(0, top), (height - bottom, height)] + [(top + done, height - bottom)] * (src is not None)
+    bands = [(0, top), *[(top + done, height - bottom)] * (src is not None), (height - bottom, height)]
     spans = [(0, top), (top + done, height)] if done else [(0, height)]
     sides = [(*span, *columns) for span in spans for columns in ((0, left), (width - right, width))]
     places = [(*band, left, width - right) for band in bands] + sides
