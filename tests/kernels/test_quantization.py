@@ -116,6 +116,20 @@ def test_mirrored_cropped_and_planar_pictures(rng, axis):
             assert_same_bytes(got, reference.quantize(view, scale, zero_point, "int8"))
 
 
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 0, 1), (1, 2, 0)])
+@pytest.mark.parametrize("axis", [None, 0, 1, 2])
+def test_deep_transposed_views(rng, order, axis):
+    for shape in [(2, 8, 64), (3, 33, 65), (70, 2, 300), (2, 257, 40)]:
+        src = noise(rng, shape, "float32").transpose(order)
+        along = [n if index == axis else 1 for index, n in enumerate(src.shape)]
+        scale, zero_point = np.float32(rng.uniform(0.01, 0.1, along)), noise(rng, along, "int8")
+        parameters, want = (scale.ravel(), zero_point.ravel()), reference.quantize(src, scale, zero_point, "int8")
+        assert_same_bytes(px.quantize(src, *parameters, "int8", axis=axis), want)
+        codes = want.transpose(np.argsort(order)).copy().transpose(order)
+        back = np.float32(want.astype(int) - zero_point) * scale
+        assert_same_bytes(px.dequantize(codes, *parameters, axis=axis), back)
+
+
 def test_every_short_run_of_a_channel(rng):
     for run, channels in product(range(1, 135), (3, 170)):
         src, scale, zero_point = (

@@ -39,7 +39,7 @@ conversion = cache(Conversion)
 
 
 class Pick(NamedTuple):
-    """A stage, and the rows in which it makes a chunk of the source dense."""
+    """A stage, and the rows in which it makes a chunk of the source dense, or puts one in its places."""
 
     function: int
     args: Address
@@ -56,7 +56,8 @@ class Job(NamedTuple):
     rank: int
     width: int
     chunk: int
-    pick: Address  # or 0
+    pick: Address  # or 0, as is the next
+    put: Address
     src_stride: int
     dst_stride: int
     run: int  # 0 if a whole chunk shares one
@@ -132,6 +133,11 @@ def spread_channels(job: Job, parameters: int, position: int, count: int, scales
         channel = channel + 1 if channel + 1 < job.channels else 0
 
 
+@inline
+def run_stage(stage: Pick, src: int, dst: int) -> None:
+    call(stage.function, stage.args, 0, src, stage.src_pitch, stage.rows, stage.length, dst, stage.dst_pitch, 0)
+
+
 @native
 def converter(how: Conversion) -> Callable[..., None]:
     dst_kind, src_size, dst_size = how.dst, how.src.size, how.dst.size
@@ -172,8 +178,7 @@ def converter(how: Conversion) -> Callable[..., None]:
         """Less than a step is followed by zeros."""
         store(at(buffer, I64), splat(0, I64, LANES))
         if job.pick:
-            pick = read(Pick, job.pick)
-            call(pick.function, pick.args, 0, src, pick.src_pitch, pick.rows, pick.length, buffer, pick.dst_pitch, 0)
+            run_stage(read(Pick, job.pick), src, buffer)
         else:
             gather(buffer, src, job.src_stride, count)
         return buffer
@@ -203,7 +208,9 @@ def converter(how: Conversion) -> Callable[..., None]:
             else:
                 scale, zero_point = at(workspace, F32)[2 * channel], at(workspace, I32)[2 * channel + 1]
                 one_channel(job, src, target, max(count, LANES), scale, zero_point)
-            if job.dst_stride != dst_size or count < LANES:
+            if job.put:
+                run_stage(read(Pick, job.put), dst_buffer, dst)
+            elif job.dst_stride != dst_size or count < LANES:
                 copy_elements(dst, job.dst_stride, dst_buffer, dst_size, count, dst_kind)
 
     return task

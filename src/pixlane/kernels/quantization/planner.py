@@ -15,13 +15,15 @@ from ...simd.records import Address, Block
 from ...simd.target import VECTOR
 from ..min_max.planner import min_max_steps
 from ..min_max.scan import SCRATCH as MIN_MAX_SCRATCH
-from ..rows.pick import pick_stage
+from ..rows.pick import copy_stage, pick_stage
+from ..rows.planar import is_deep_planar
 from ..rows.stage import GROUP, Row
 from ..rows.walk import Dim, count_items, merged, number_code
 from .convert import CHUNK, LANES, LONG_CHUNK, SCRATCH, Job, Pick, conversion, converter
 from .parameters import BAD_SCALE, Codes, Fixed, Given, fixed_parameters, given_parameters, parameters_from_range
 
 ENDLESS = 1 << 60  # the width where no chunk is cut short
+TILE_WIDTH = 64  # elements along the result's rows
 FLOATS = ("float16", "float32", "float64")
 CODES = ("uint8", "int8", "uint16", "int16")
 LIKES = (None, "onnx", "onnxruntime", "acl", "torch")
@@ -41,6 +43,7 @@ class _Walk(NamedTuple):
     width: int
     chunk: int
     pick: Address
+    put: Address
     src_stride: int
     dst_stride: int
     run: int
@@ -56,7 +59,7 @@ def _along_one_axis(dims: list[Dim], run: int, channels: int, sizes: tuple[int, 
     if period > most:  # the chunks that share their channels follow each other, so that those are spread once
         periods, inner = Dim(inner.size // period, period * inner.src, period * inner.dst), inner._replace(size=period)
         dims = [periods, *outer, inner]
-    return _Walk(dims, inner.size, chunk, 0, inner.src, inner.dst, run)
+    return _Walk(dims, inner.size, chunk, 0, 0, inner.src, inner.dst, run)
 
 
 def _picked(pixel: Dim, line: Dim, outer: list[Dim], src_size: int) -> _Walk:
@@ -71,7 +74,28 @@ def _picked(pixel: Dim, line: Dim, outer: list[Dim], src_size: int) -> _Walk:
     line = line._replace(other=pixel.size * (run > 0), chunk=count, last=line.size - count)
     # The order of the source keeps its cache lines in use, and that of the channels their spread scales.
     dims = sorted([line, *outer], key=lambda dim: (run > 0 and dim is line, abs(dim.src) * dim.chunk))
-    return _Walk(dims, ENDLESS, count * pixel.size, Block(pick), 0, pixel.dst, run)
+    return _Walk(dims, ENDLESS, count * pixel.size, Block(pick), 0, 0, pixel.dst, run)
+
+
+def _in_tiles(dims: list[Dim], src_size: int, dst_size: int) -> _Walk | None:
+    """If the source is dense along another axis than the result, a chunk is a tile that is transposed."""
+    inner, *outer = dims
+    line = next((dim for dim in outer if dim.src == src_size), None)
+    if not line or inner.dst != dst_size:
+        return None
+    width = inner.size if inner.other else min(inner.size, TILE_WIDTH)
+    tile = Row(min(line.size, CHUNK // width), width, src_size, src_size, inner.src)
+    if not is_deep_planar(tile):
+        return None
+    rows, piece = np.arange(tile.pixels), Row.dense(width, 1, dst_size)
+    pick = Pick(*pick_stage(tile, None)[:2], rows, 1, 0, 0)
+    put = Pick(*copy_stage(piece, None, piece)[:2], rows, tile.pixels, piece.size, line.dst)
+    run = 1 if inner.other else width * line.other
+    outer.remove(line)
+    inner = inner._replace(other=0, chunk=width, last=inner.size - width)
+    line = line._replace(other=width * (run > 0), chunk=tile.pixels, last=line.size - tile.pixels)
+    dims = [inner, line, *outer] if run else [line, inner, *outer]  # as in `_picked`
+    return _Walk(dims, ENDLESS, tile.pixels * width, Block(pick), Block(put), 0, 0, run)
 
 
 def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
@@ -86,6 +110,8 @@ def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
         return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size)
     if dims[1:] and whole[0].size < LANES and dims[1].dst == inner.size * inner.dst:
         return _picked(inner, dims[1], dims[2:], src_size)
+    if inner.src != src_size and (tiled := _in_tiles(dims, src_size, dst_size)):
+        return tiled
     if inner.other or (axis is not None and inner.size < 2 * LANES and whole[0].size > inner.size):
         run, dims = 1 if inner.other else inner.size, whole
     if not run and inner.size < 8:  # one item for each few elements would be mostly overhead
@@ -105,10 +131,9 @@ def _conversion_steps(
     if not math.prod(src.shape):
         return []
     channels = 1 if axis is None else src.shape[axis]
-    dims, width, chunk, pick, src_stride, dst_stride, run = _walk(src, dst, axis, channels)
-    inner = width, chunk, pick, src_stride, dst_stride
-    job = Job(Block(*dims), len(dims), *inner, run, channels, out_operand, *source)
-    items = count_items(dims)
+    walk = _walk(src, dst, axis, channels)
+    job = Job(Block(*walk.dims), len(walk.dims), *walk[1:], channels, out_operand, *source)
+    items = count_items(walk.dims)
     function = converter(conversion(kind_of(src.dtype), kind_of(dst.dtype), by_reciprocal))
     nanoseconds = 0.02 * math.prod(src.shape) * (src.dtype.itemsize + dst.dtype.itemsize)
     return [Step(function.address, Block(job), items, parts_for(items, nanoseconds))]
