@@ -63,6 +63,16 @@ def test_equals_numpy_on_any_axes_and_strides(rng, dtype):
         assert_as_numpy(scrambled(rng, src) if rng.integers(2) else src, axis, bool(rng.integers(2)))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+def test_what_lies_between_the_pixels_of_a_view_does_not_count(rng, dtype):
+    for _ in range(100):
+        whole = np.full((side(rng, 5), int(rng.integers(60, 900)), 4), pick(rng, [0, 255]), dtype)
+        view = whole[:, :: pick(rng, [1, 2, -2, 5]), pick(rng, [0, 1]) : 3]
+        view[...] = rng.integers(100, 110, view.shape)
+        view[-1, pick(rng, [0, -1, -2]), -1] = pick(rng, [1, 200])
+        assert_as_numpy(view, pick(rng, [None, 1, (0, 1), (1, 2)]), False)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32", "float64"])
 def test_reduces_a_short_last_axis_of_every_length(rng, dtype):
     for length in [*range(1, 36), 127, 128, 129, 255, 256, 257]:

@@ -1,6 +1,5 @@
 """MinMaxKernel: running extremes for each batch, with the kernel life cycle."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ...runtime.kernel import Kernel, MicroKernel, Narrowed, Status, info_of
 from ...runtime.plan import Plan, Spec
 from ...runtime.tensor import Tensor, TensorInfo, TensorPack
 from ...runtime.window import Window
-from .planner import check_scannable, scan_step
+from .planner import check_scannable, scan_steps
 from .reset import reset_step
 from .scan import SCRATCH, scanner
 
@@ -32,7 +31,7 @@ def _checked(src: Any, dst: Any) -> tuple[int, ...]:
 
 def _plan_window(src: Any, dst: Any) -> Plan:
     axes = range(len(src.shape) - REDUCED_AXES, len(src.shape))
-    steps = [scan_step(src, dst, axes, skip_nan=False, pair_axis=-1, is_shared=True)] if math.prod(src.shape) else []
+    steps = scan_steps(src, dst, axes, skip_nan=False, pair_axis=-1, is_shared=True)
     return Plan(
         steps, Spec(dst.shape, dst.strides, dst.dtype), SCRATCH, name="floats" if src.dtype.kind == "f" else "integers"
     )

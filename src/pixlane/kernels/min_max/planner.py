@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ def _is_flat(dims: list[Dim]) -> bool:
 
 def _has_short_runs(dims: list[Dim], lanes: int, fewest: int) -> bool:
     inner, run = dims[0], dims[0].size * (dims[1].size if _is_flat(dims) else 1)
+    if _is_flat(dims) and run >= inner.size * lanes:  # as in a crop, further rows may share the cost of a merge
+        run *= math.prod(dim.size for dim in dims[2:] if not dim.dst)
     return len(dims) > 1 and inner.size < 2 * lanes and fewest <= run < 32 * lanes
 
 
@@ -46,11 +49,12 @@ def _suits_transposing(dims: list[Dim], lanes: int, size: int) -> bool:
     return is_short and (span >= BLOCK or (rows.size > 4 and longest.src <= 4 * BLOCK))
 
 
-def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool) -> tuple[Dim, Dim, int, int]:
+def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool, has_gaps: bool) -> tuple[Dim, Dim, int, int]:
     """Take the line and its rows out of `dims`. Also returns the last row's offset and the period."""
     inner = dims[0]
-    pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if _is_flat(dims) else 0
-    if pixels > 1 and inner.size < 4 * lanes and not transposes:
+    is_flat = has_gaps or _is_flat(dims)
+    pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if is_flat else 0
+    if has_gaps or (pixels > 1 and inner.size < 4 * lanes and not transposes):
         period, length = dims.pop(0).size, dims.pop(0).size * inner.size
         width = period * pixels
     else:
@@ -76,8 +80,19 @@ def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool) -> tuple[Dim, 
     )
 
 
-def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_axis: int, is_shared: bool) -> Step:
-    """The step that merges the extremes over `axes` into `dst`, which has (min, max) along `pair_axis`."""
+def _has_short_gaps(dims: list[Dim], size: int) -> bool:
+    """Whether many dense pixels, reduced, lie so close that reading the gaps between them beats gathering."""
+    if len(dims) < 2 or dims[0].src != size or dims[1].dst or dims[1].src % size or dims[1].size < 32:
+        return False
+    return dims[0].size <= 4 and dims[0].size * size < dims[1].src <= 64
+
+
+def scan_steps(
+    src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_axis: int, is_shared: bool
+) -> list[Step]:
+    """The steps that merge the extremes over `axes` into `dst`, which has (min, max) along `pair_axis`."""
+    if not math.prod(src.shape):
+        return []
     kept = list(dst.strides)
     high_offset, size, dims, offset, dst_offset = kept.pop(pair_axis), src.dtype.itemsize, [], 0, 0
     for axis, (side, stride) in enumerate(zip(src.shape, src.strides, strict=True)):
@@ -89,12 +104,34 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
             step = -step
         dims.append(Dim(side if stride or step else 1, stride, step))
     dims = merged(sorted(dims, key=lambda dim: dim.src or math.inf)) or [Dim(1, size, 0)]
-    dims[0] = dims[0]._replace(other=dims[0].src == size)
     kinds = _kind(src.dtype), _kind(dst.dtype), skip_nan and src.dtype.kind == "f"
+    step_for = partial(_scan_step, kinds, (dst_offset, high_offset))
+    if not _has_short_gaps(dims, size):
+        return [step_for(dims, offset, is_shared)]
+    pixel, line, *outer = dims  # no gap follows the last pixel of a line, so those have their own step
+    with_gaps = [pixel._replace(size=line.src // size), line._replace(size=line.size - 1), *outer]
+    last = offset + (line.size - 1) * line.src
+    return [step_for(with_gaps, offset, True, pixel.size), step_for([pixel, *outer], last, True)]
+
+
+def _scan_step(
+    kinds: tuple[Kind, Kind, bool],
+    dst: tuple[int, int],
+    dims: list[Dim],
+    offset: int,
+    is_shared: bool,
+    channels: int = 0,
+) -> Step:
+    """`dst` is the offset of the first minimum, and from there to its maximum.
+
+    If `channels` is given, the innermost axis goes on past them into a gap.
+    """
+    size, elements = kinds[0].size, math.prod(dim.size for dim in dims)
+    dims[0] = dims[0]._replace(other=dims[0].src == size)
     wide, narrow = scan_for(*kinds, False), scan_for(*kinds, True)
-    transposes = _suits_transposing(dims, wide.lanes, size)
+    transposes = _suits_transposing(dims, wide.lanes, size) and not channels
     scan = narrow if _has_short_runs(dims, wide.lanes, narrow.lanes) and not transposes else wide
-    line, rows, last_row, period = _line_and_rows(dims, scan.lanes, transposes)
+    line, rows, last_row, period = _line_and_rows(dims, scan.lanes, transposes, channels > 0)
     block_bytes = BLOCK_BYTES if line.size <= scan.lanes else SHARED_BLOCK_BYTES
     block = rows.size if transposes else max(16, block_bytes // (line.size * size))
     if not transposes and (line.src != size or line.size < scan.lanes):
@@ -104,13 +141,13 @@ def scan_step(src: Any, dst: Any, axes: Collection[int], skip_nan: bool, pair_ax
         *(dim._replace(other=0) for dim in sorted(dims, key=lambda dim: dim.dst != 0)),
     ]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
-    geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period
+    geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period, channels or period
     transposing = transposer(unsigned(size)).address if transposes else 0
     is_whole = not is_shared and all(dim.dst or dim.turns == 1 for dim in dims)
     sharing = is_shared or overlaps, is_whole, MERGE_LOCK
-    job = Job(Block(*dims), len(dims), *geometry, transposing, dst_offset, line.dst, high_offset, *sharing)
+    job = Job(Block(*dims), len(dims), *geometry, transposing, dst[0], line.dst, dst[1], *sharing)
     items = count_items(dims)
-    return Step(scanner(scan).address, Block(job), items, parts_for(items, 0.015 * math.prod(src.shape) * size))
+    return Step(scanner(scan).address, Block(job), items, parts_for(items, 0.015 * elements * size))
 
 
 def min_max_steps(src: Any, dst: Any, axes: Collection[int], skip_nan: bool) -> list[Step]:
@@ -119,7 +156,7 @@ def min_max_steps(src: Any, dst: Any, axes: Collection[int], skip_nan: bool) -> 
         low, high = (math.nan, math.nan) if skip_nan else (math.inf, -math.inf)
     else:
         low, high = _kind(dst.dtype).max, _kind(dst.dtype).min
-    scans = [scan_step(src, dst, axes, skip_nan, 0, False)] if math.prod(src.shape) else []
+    scans = scan_steps(src, dst, axes, skip_nan, 0, False)
     return scans if scans and scans[0].args.records[0].is_whole else [reset_step(dst, 0, low, high), *scans]
 
 

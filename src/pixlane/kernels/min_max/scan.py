@@ -4,7 +4,7 @@ Whatever the axes, the work is to lay rows on top of a line of running extremes,
 to merge that line into the result. Element j of the line belongs to output j % period:
 
     period 1       a reduced innermost axis, cut into rows
-    a short period a few interleaved channels, many pixels to a row
+    a short period a few interleaved channels, many pixels to a row; short gaps between them are read and dropped
     a whole line   a long axis that is kept; if it is not the innermost, its rows are gathered or transposed
 """
 
@@ -68,6 +68,7 @@ class Job(NamedTuple):
     pitch: int
     last_row: int  # the offset that no row starts after
     period: int
+    outputs: int  # in a period; its other elements are gaps between pixels
     transposer: int  # or 0; for rows that are interleaved, and each far from its next element
     dst_offset: int
     dst_stride: int
@@ -220,11 +221,11 @@ def scanner(scan: Scan) -> Callable[..., None]:
             turn += 1
         if job.period == 1:
             merge_as_one(scan, job, lows, highs, dst)
-        elif job.period >= lanes and job.dst_stride == dst_size:
+        elif job.outputs == job.period >= lanes and job.dst_stride == dst_size:
             for x in overlapping(job.period, lanes):
                 merge(scan, job, lows + x, highs + x, lanes, dst + x * dst_size)
         else:
-            for x in range(job.period):
+            for x in range(job.outputs):
                 merge(scan, job, lows + x, highs + x, 0, dst + x * job.dst_stride)
         if locks:
             atomic_exchange(at(job.lock, I64), 0)
