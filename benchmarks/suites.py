@@ -198,12 +198,14 @@ def sweep():
     picture = noise((301, 403, 3), "float32")
     for view, axis in [(picture[:, ::2], None), (picture[:, ::-1], 2), (picture.transpose(2, 0, 1), 0)]:
         yield jobs.quantize(view, axis)
+    yield jobs.quantize(deep.transpose(0, 3, 1, 2), None)
     for dtype, axis in product(["uint8", "int16", "int64", "float16", "float32", "float64"], [None, 0, 1, 2, (0, 1)]):
         yield jobs.min_max(noise((301, 403, 3), dtype), axis)
     for view, axis in [
         (noise((2048, 49), "float32"), 1),
         (noise((20000, 21), "uint8"), 1),
         (noise((500, 700, 3), "uint8")[..., 0], None),
+        (noise((500, 700, 3), "uint8")[::2, ::2], (0, 1)),
         (noise((4, 40, 9, 100), "uint8"), 2),
         (noise((2, 200, 300), "float32"), 0),
         (noise(9, "float32"), None),
@@ -213,3 +215,4 @@ def sweep():
         yield jobs.pad(noise((301, 403, 3), dtype), width, mode)
         yield jobs.pad(noise((6, 500, 8), dtype), width, mode, "CHW")
         yield jobs.pad(noise((4, 64, 14, 14), dtype), width, mode, "NCHW")
+    yield jobs.pad(noise((4, 128, 64, 64), "float32"), 3, "reflect", "NCHW")
