@@ -183,6 +183,7 @@ def sweep():
     for method, dtype, channels in product(["bilinear", "bicubic"], ["uint8", "float32"], (1, 3, 4)):
         for size in [(1150, 1460), (470, 600), (260, 330), (63, 80), (700, 90)]:
             yield jobs.resize(noise((520, 660, channels), dtype), size, method, antialias=False)
+    yield jobs.resize(noise((224, 224, 3), "uint8"), (224, 224), "bilinear", False)
     yield jobs.resize(noise((28, 28, 1), "uint8"), (224, 224), "nearest")
     yield jobs.resize(noise((4, 256, 11, 5), "float32"), (3, 1), "bilinear", False, "NCHW")
     deep = noise((1, 56, 56, 64), "float32")

@@ -52,7 +52,8 @@ def _other_jobs() -> Iterator[Job]:
     for dtype in (*FILTERED_DTYPES, "int32", "int64"):
         yield partial(px.min_max, np.zeros(1, dtype))
         yield partial(px.min_max, np.zeros((2, 16), dtype), 1)
-    yield partial(px.pad, np.zeros((64, 64), np.uint8), 64, mode="reflect")
+    for width in (0, 64):
+        yield partial(px.pad, np.zeros((64, 64), np.uint8), width, mode="reflect")
 
 
 def _preprocess_jobs() -> Iterator[Job]:

@@ -75,6 +75,11 @@ def test_a_result_beyond_the_caches_equals_numpy(rng, mode):
     assert_same_bytes(px.pad(src, 17, mode=mode, value=5, layout="CHW"), numpy_pad(src, [[17, 17]] * 2, mode, 5, "CHW"))
 
 
+def test_no_width_gives_a_copy(rng):
+    src = noise(rng, (301, 403, 3), "uint8")
+    assert_same_bytes(px.pad(src, 0, value=7), src)
+
+
 def test_a_scalar_paints_every_channel():
     assert px.pad(np.zeros((1, 1, 3), np.uint8), 1, value=114)[0, 0].tolist() == [114, 114, 114]
 

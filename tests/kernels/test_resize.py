@@ -228,6 +228,17 @@ def test_bytes_do_not_depend_on_threads(rng, threads, method, dtype):
         assert len(set(results)) == 1
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_the_same_size_gives_a_copy(rng, threads, method):
+    threads(2)
+    for shape in [(1, 1, 1), (32, 32, 1), (301, 403, 3)]:
+        src = noise(rng, shape, "float32")
+        assert_same_bytes(px.resize(src, shape[:2], method=method), src)
+        want, shifted = src[:-1].copy(), src[1:]
+        if len(want):
+            assert_same_bytes(px.resize(src[:-1], want.shape[:2], method=method, out=shifted), want)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int32", "uint64", "complex64", "complex128", "longdouble"])
 def test_nearest_takes_any_number(rng, dtype):
     src = noise(rng, (13, 50, 2), dtype)

@@ -78,6 +78,14 @@ def test_runs_packs_of_any_strides_and_padding(rng, job):
         kernel.run()
 
 
+def test_a_window_as_large_as_the_source_is_no_copy_of_it(rng):
+    src, dst, kernel = noise(rng, (8, 9), "uint8"), np.zeros((16, 9), np.uint8), ScaleKernel()
+    kernel.configure(Tensor(src), Tensor(dst), ScaleInfo("nearest"))
+    for part in kernel.window.split(axis=0, parts=2):
+        kernel.run(part)
+    assert np.array_equal(dst, src.repeat(2, 0))
+
+
 def test_run_nd_takes_a_locator(job):
     kernel, _, dst, want = job
     kernel.run_nd(kernel.window, ThreadInfo(), Window([(0, 1), (0, 1)]))

@@ -138,6 +138,7 @@ def borders(rng, width):
     ):
         src, border = noise(rng, (2, width, channels), dtype), ((1, 0), tuple(rng.integers(0, 40, 2).tolist()))
         yield check(lambda src, out=None, border=border, mode=mode: px.pad(src, border, mode=mode, out=out), src)
+        yield check(lambda src, out=None, mode=mode: px.pad(src, 0, mode=mode, out=out), src)
         yield check(
             lambda buffer, border=border, mode=mode: px.fill_border(buffer, border, mode=mode),
             px.pad(src, border),

@@ -23,6 +23,7 @@ from ...simd.ops import at, prefetch
 from ...simd.records import Address, Block, Int64s, read
 from ...simd.system import call
 from ...simd.target import VECTOR
+from ..rows.copy import copy_step
 from ..rows.lookup import WINDOW
 from ..rows.pick import (
     LIBRARY_BYTES,
@@ -228,7 +229,11 @@ def border_steps(
 ) -> list[Step]:
     """As `border_step`, but lookups take the place of rectangles that would be mostly overhead."""
     rectangles = partial(border_step, src, dst, row, channel, widths, mode, value)
-    if src is None or any(value.tobytes()) or not are_dense(src, dst):
+    if src is None or not are_dense(src, dst):
+        return [rectangles()]
+    if src.shape == dst.shape:
+        return [copy_step(dst)]
+    if any(value.tobytes()):
         return [rectangles()]
     count, height, pitch = math.prod(dst.shape[:row]), src.shape[row], dst.strides[row]
     if are_small_planes(src, dst, row) and (whole := _looked_up_step(src, row, height, widths, mode, count)):

@@ -3,9 +3,12 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from ...runtime.checks import as_layout, as_nchw, as_size
 from ...runtime.plan import Plan, Spec, output, remembered
-from ..rows.pick import MANY_PLANES
+from ..rows.copy import copy_step
+from ..rows.pick import MANY_PLANES, are_dense
 from ..rows.planar import travel_together
 from ..rows.stage import Row
 from .arithmetic import Axis
@@ -41,6 +44,12 @@ def _pays_to_turn(y: Span, x: Span) -> bool:
     return down.n > 1 and 2 * down.m * across.m < down.inputs * across.inputs
 
 
+def _keeps_all(span: Span) -> bool:
+    """Whether each output is the input at its own place in the array."""
+    axis, start, stop, origin = span
+    return axis.picks and np.array_equal(axis.table.first[start:stop], np.arange(origin, origin + stop - start))
+
+
 def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
     """Plan checked arguments. `dst` holds just the outputs of the two spans."""
     row, (src_n, src_c, src_h, src_w) = layout.index("H"), as_nchw(src.strides, layout, 0)
@@ -49,6 +58,8 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     result, target, batch, dst_n, planes, dst_c, height, dst_h = geometry
     if not batch * planes:
         return Plan([], result)
+    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
+        return Plan((copy_step(dst),), result, name="nearest")
     if batch * planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
         return plan
     width, is_turned = src.shape[row + 1], 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x)
