@@ -82,6 +82,27 @@ def test_many_boxes_give_what_each_gives_alone(rng, threads, channels, dtype):
     assert_same_bytes(together, np.concatenate([px.roi_align(src, roi[None], (7, 7), layout="NCHW") for roi in rois]))
 
 
+@pytest.mark.parametrize("count", [2, 3, 4, 7])
+@pytest.mark.parametrize("channels", [32, 75, 128, 200, 512])
+def test_threads_with_their_own_copies_give_what_one_gives(rng, threads, channels, count):
+    """Between them, these divide the channels, the boxes, and both."""
+    maps = [noise(rng, (2, channels, 40 >> level, 64 >> level), "float32") for level in range(2)]
+    rois = random_job(rng, "float32", 151)[1]
+    calls = [
+        lambda: px.roi_align(maps[0], rois, (7, 7), layout="NCHW"),
+        lambda: px.multiscale_roi_align(maps, rois, (7, 7), spatial_scales=(1, 0.5), layout="NCHW"),
+    ]
+    threads(1)
+    wanted = [call() for call in calls]
+    threads(count)
+    for call, want in zip(calls, wanted, strict=True):
+        assert_same_bytes(call(), want)
+    out, rois[150, 0] = wanted[0].copy(), 2
+    with pytest.raises(ValueError, match="rois row 150 has batch index 2"):
+        px.roi_align(maps[0] + 1, rois, (7, 7), layout="NCHW", out=out)
+    assert_same_bytes(out, wanted[0])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("channels", [1, 2, 3, 5, 9])
 def test_a_few_planes_pool_to_any_height_as_deep_pixels_do(rng, channels, dtype):

@@ -4,7 +4,7 @@ from .fill_border.kernel import FillBorderKernel
 from .min_max.kernel import MinMaxKernel
 from .quantization.kernel import QuantizationInfo, QuantizationKernel
 from .roi_align.kernel import RoiAlignInfo, RoiAlignKernel
-from .roi_align.planner import RoiAlignSelector
+from .roi_align.poolers import RoiAlignSelector
 from .scale.info import ScaleInfo
 from .scale.kernel import ScaleKernel, ScaleSelector
 

@@ -12,7 +12,7 @@ from ..simd.cpython import builtin
 from . import builtins, pool, threads
 from .checks import as_array, check_writable, frozen
 from .description import describer
-from .plan import BoundedCache, Plan
+from .plan import BoundedCache, Plan, for_threads
 
 # planner(*arrays, *options) checks its arguments and plans. The last array is the output, or None.
 Planner = Callable[..., Plan]
@@ -33,6 +33,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
         out = np.empty(plan.result.shape, plan.result.dtype)
     if plan.is_parallel and (thread_count or threads.current) != 1:
         thread_count = thread_count or threads.worth_using(plan.is_brief)
+        plan = for_threads(plan, thread_count) if plan.apart and thread_count > 1 else plan
         fault = _launch(plan.block, thread_count, thread_count > 1 and pool.worker().address, arrays, out)
         threads.last_end = perf_counter()
     else:

@@ -79,10 +79,11 @@ class Plan:
 
     `result` describes the last array, which is the one written. `explain(fault, *arrays)` makes the
     error for a step that finds bad values. `name` is the micro-kernel's. A plan `is_brief` if waking a
-    thread would cost more than it saves.
+    thread would cost more than it saves. `apart(threads)` may give a plan for the same bytes in which so many threads
+    share less memory, since cores that have no cache in common are slow to read each other's writes.
     """
 
-    __slots__ = ("block", "explain", "header", "is_brief", "is_parallel", "name", "nbytes", "result", "steps")
+    __slots__ = ("apart", "block", "explain", "header", "is_brief", "is_parallel", "name", "nbytes", "result", "steps")
 
     def __init__(
         self,
@@ -92,8 +93,9 @@ class Plan:
         workspace: int = 0,
         explain: Callable[..., Exception] = _unexpected,
         name: str = "",
+        apart: Callable[[int], "Plan | None"] | None = None,
     ) -> None:
-        self.steps, self.result, self.explain, self.name = tuple(steps), result, explain, name
+        self.steps, self.result, self.explain, self.name, self.apart = tuple(steps), result, explain, name, apart
         self.header = Header(Block(*steps), len(steps), aligned(scratch), workspace)
         self.block = Block(self.header)
         self.nbytes, self.is_parallel, self.is_brief = self.block.nbytes, False, True
@@ -105,7 +107,7 @@ class Plan:
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""
         steps = [step._replace(parts=min(parts, step.items), grain=1) for step in self.steps]
-        return Plan(steps, self.result, self.header.scratch, self.header.workspace, self.explain, self.name)
+        return Plan(steps, self.result, self.header.scratch, self.header.workspace, self.explain, self.name, self.apart)
 
 
 def side_by_side(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
@@ -152,3 +154,9 @@ def remembered(function: Function) -> Function:
         return value
 
     return cached  # type: ignore[return-value]
+
+
+@remembered
+def for_threads(plan: Plan, threads: int) -> Plan:
+    """The plan in which these threads work apart, or else the same one."""
+    return (plan.apart and plan.apart(threads)) or plan

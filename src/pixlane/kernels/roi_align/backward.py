@@ -22,7 +22,8 @@ from ...simd.system import call, stack
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from ..rows.walk import copy_elements
 from .boxes import Level, Pooling, Taps, box_checker, box_reader, table_bytes, taps_at
-from .planner import bad_box, check_maps, copies_of, describe_pooling, pooled_shape
+from .planner import bad_box, check_maps, describe_pooling, pooled_shape
+from .poolers import copies_of
 from .pooling import find_runs, map_of
 
 

@@ -9,7 +9,8 @@ from ...runtime.checks import check_output, frozen, quantization_change
 from ...runtime.kernel import Kernel, Narrowed, Status, info_of
 from ...runtime.tensor import Tensor, TensorInfo
 from ...runtime.window import Window
-from .planner import POOLERS, Options, check_maps, describe_pooling, plan_pooling, pooled_layout, pooled_shape
+from .planner import Options, check_maps, describe_pooling, plan_pooling, pooled_layout, pooled_shape
+from .poolers import POOLERS
 
 ACL_BOX_QUANTIZATION = 0.125, 0
 

@@ -20,26 +20,19 @@ from ...runtime.checks import (
     quantization_change,
     shown,
 )
-from ...runtime.kernel import MicroKernel, choose
-from ...runtime.plan import Plan, Spec, aligned, output, parts_for
+from ...runtime.kernel import choose
+from ...runtime.plan import Plan, Spec, output
 from ...runtime.pool import Step
-from ...simd.kinds import kind_of, unsigned
-from ...simd.language import Variant
+from ...simd.kinds import kind_of
 from ...simd.ops import BLOCK
 from ...simd.records import Block
-from ...simd.target import REGISTER_BYTES, VECTOR
-from ..rows.transpose import transposer
 from ..rows.walk import number_code
 from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker, box_reader
-from .channels import Slab, plan_channels, pool_channels, slab_copier
-from .order import Sorting, box_sorter
-from .planes import RUN, plan_planar, pool_planes
-from .pooling import Form, Job, form_for
+from .poolers import POOLERS, RoiAlignSelector, Work, slabs_apart
+from .pooling import Job, form_for
 
 DTYPES = ("float16", "float32", "float64", "uint8", "int8")
 LIKES = (None, "torchvision", "onnx", "acl")
-LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
-SLAB_RUN = 1024  # pixels to read from a plane at a time, so that the hardware prefetches them
 MAX_BINS, MAX_RATIO, MAX_LEVELS, MAX_SCALE = 4096, 1024, 16, 1e9
 
 
@@ -57,17 +50,6 @@ class Options(NamedTuple):
     like: Any = None
     canonical: Any = (224, 4)  # in a pyramid, boxes of this side go to this level
     box_scale: float = 1
-
-
-class RoiAlignSelector(NamedTuple):
-    """What decides the micro-kernel of a RoIAlign."""
-
-    channels: int
-    channels_last: bool  # in memory
-    boxes: int = 1
-    pixels: int = 1  # in all the maps of all the images
-    has_long_rows: bool = True  # of at least a vector of adjacent elements
-    samples: int = 196  # about the most in a box
 
 
 def _least_areas(scales: Sequence[float], canonical: Any) -> list[float]:
@@ -155,109 +137,6 @@ def bad_box(images: int, fault: int, rois: Any, *_: Any) -> Exception:
     )
 
 
-class _Work(NamedTuple):
-    form: Form
-    pooling: Pooling
-    job: Job
-    boxes: range
-    width: int  # of the widest map
-
-    @property
-    def levels(self) -> Sequence[Level]:
-        return self.pooling.levels.records  # type: ignore[no-any-return]
-
-    def step(self, function: Variant, layout: Any, first: int = 0) -> Step:
-        nanoseconds = len(self.boxes) * (500 + 0.7 * self.job.channels * self.pooling.rows * self.pooling.columns)
-        job, count = Block(self.job._replace(scratch=Block(layout))), len(self.boxes)
-        return Step(function.address, job, count, parts_for(count, nanoseconds), first=first)
-
-    def sorting(self) -> tuple[Step, int]:
-        """The step that puts the boxes in order, and the workspace that this takes."""
-        job = Sorting(self.job.pooling, self.boxes.start, self.boxes.stop)
-        return Step(box_sorter().address, Block(job), 1, 1), aligned(8 * len(self.boxes))
-
-
-def _channels_step(work: _Work, first: int = 0, is_slab: bool = False) -> tuple[Step, int]:
-    """With its scratch."""
-    form = work.form
-    lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // form.sums.size, 64 if is_slab else 128)
-    # Turning costs two loads, which only eight registers of a cache line each repay.
-    turns = not is_slab and form.kind is form.sums and VECTOR == 64 and lanes * form.kind.size >= 8 * VECTOR
-    gathers = any(level.channel_stride != form.kind.size for level in work.levels)
-    lanes, turns = (min(lanes, 8), False) if gathers else (lanes, turns)
-    layout, scratch = plan_channels(form, work.pooling, work.job, len(work.boxes))
-    return work.step(pool_channels(form, lanes, turns, gathers), layout._replace(first=first)), scratch
-
-
-def _by_channels(work: _Work) -> tuple[list[Step], int, int]:
-    """The steps, their scratch and their workspace."""
-    (sort, workspace), (pool, scratch) = work.sorting(), _channels_step(work)
-    return [sort, pool], scratch, workspace
-
-
-def copies_of(pooling: Pooling, channels: int, size: int, start: int = 0) -> tuple[list[Level], int]:
-    """The levels as dense copies of some channels, with those last, from offset `start` on. Also where they end."""
-    copies, end = [], start
-    for level in pooling.levels.records:
-        pitch = level.width * channels * size
-        copies.append(
-            level._replace(
-                batch_stride=level.height * pitch,
-                channel_stride=size,
-                pitch=pitch,
-                stride=channels * size,
-                in_workspace=end,
-            )
-        )
-        end += pooling.images * level.height * pitch
-    return copies, end
-
-
-def _by_slabs(work: _Work) -> tuple[list[Step], int, int]:
-    """Some channels at a time are copied to lie together, and pooled from there."""
-    size, images, channels = work.form.kind.size, work.pooling.images, work.job.channels
-    pixels = images * sum(level.height * level.width for level in work.levels)
-    count = next((n for n in (128, 64) if n <= channels and n * pixels * size <= SLAB_BYTES), LEAST_SLAB)
-    transpose = transposer(unsigned(size))
-    sort, start = work.sorting()
-    (copies, workspace), steps = copies_of(work.pooling, count, size, start), [sort]
-    pooling = work.pooling._replace(levels=Block(*copies))
-    on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
-    for first in (min(start, channels - count) for start in range(0, channels, count)):
-        for operand, (level, copy) in enumerate(zip(work.levels, copies, strict=True), 1):
-            together = -(-SLAB_RUN // level.width) if level.pitch == level.width * size else 1
-            slab = Slab(Block(level), Block(copy), operand, first, count, together, transpose.address)
-            rows = images * level.height
-            steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
-        pool, scratch = _channels_step(on_copy, first, is_slab=True)
-        steps.append(pool)
-    return steps, max(scratch, 8 * count), workspace
-
-
-def _by_planes(work: _Work) -> tuple[list[Step], int, int]:
-    group = 8 if work.job.channels >= 8 else min(work.job.channels, 3)
-    is_dense = all(level.stride == work.form.kind.size and level.width >= RUN for level in work.levels)
-    layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
-    return [work.step(pool_planes(work.form, group, is_dense), layout, work.boxes.start)], scratch, 0
-
-
-def _repays_a_copy(data: RoiAlignSelector) -> bool:
-    """A box pools about as much faster from a copy as it takes to copy 200 pixels."""
-    return data.channels >= LEAST_SLAB and data.has_long_rows and 200 * data.boxes > data.pixels
-
-
-def _is_sparse(data: RoiAlignSelector) -> bool:
-    """Whether it is quickest to load each sample's channels one by one. That costs as much as copying 8 pixels."""
-    return data.samples <= 16 and (8 * data.boxes * data.samples < data.pixels or not _repays_a_copy(data))
-
-
-POOLERS = (
-    MicroKernel("channels", lambda data: (data.channels_last and data.channels >= 4) or _is_sparse(data), _by_channels),
-    MicroKernel("slabs", _repays_a_copy, _by_slabs),
-    MicroKernel("planes", lambda data: True, _by_planes),
-)
-
-
 def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, chosen_boxes: range | None = None) -> Plan:
     layout, dtype = check_maps(maps, options.layout), maps[0].dtype
     out = output("out", out, pooled_shape(rois, maps[0], layout, options.size), dtype)
@@ -269,20 +148,26 @@ def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, cho
     job = Job(Block(pooling), box_reader(form.sums).address, channels, *strides, *quantization)
     chosen_boxes = range(boxes) if chosen_boxes is None else chosen_boxes
     largest = max(level.height * level.width for level in levels)
+    work = Work(form, pooling, job, chosen_boxes, max(level.width for level in levels))
     selector = RoiAlignSelector(
         channels,
         all(level.channel_stride == size for level in levels),
         len(chosen_boxes),
-        pooling.images * sum(level.height * level.width for level in levels),
+        work.pixels,
         all(level.stride == size and level.width * size >= BLOCK for level in levels),
         pooling.rows * pooling.columns * pooling.ratio**2 or max(pooling.rows * pooling.columns, largest // 4),
     )
     chosen = choose(POOLERS, selector)
-    work = _Work(form, pooling, job, chosen_boxes, max(level.width for level in levels))
     steps, scratch, workspace = chosen.function(work) if boxes and channels else ([], 0, 0)
-    steps = [Step(box_checker().address, job.pooling, boxes, 1), *steps]
+    check, result = Step(box_checker().address, job.pooling, boxes, 1), Spec(out.shape, out.strides, dtype)
+    explain = partial(bad_box, pooling.images)
+
+    def apart(threads: int) -> Plan | None:
+        found = slabs_apart(work, result, threads)
+        return found and Plan([check, *found.steps], result, found.header.scratch, 0, explain)
+
     return Plan(
-        steps, Spec(out.shape, out.strides, dtype), scratch, workspace, partial(bad_box, pooling.images), chosen.name
+        [check, *steps], result, scratch, workspace, explain, chosen.name, apart if chosen.name == "slabs" else None
     )
 
 

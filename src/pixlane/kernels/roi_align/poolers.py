@@ -1,0 +1,171 @@
+"""The three ways to pool, as steps, and which suits a job."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from ...runtime.kernel import MicroKernel
+from ...runtime.plan import Plan, Spec, aligned, parts_for, side_by_side
+from ...runtime.pool import Step
+from ...simd.kinds import unsigned
+from ...simd.language import Variant
+from ...simd.records import Block
+from ...simd.target import REGISTER_BYTES, VECTOR
+from ..rows.transpose import transposer
+from .boxes import Level, Pooling
+from .channels import Slab, plan_channels, pool_channels, slab_copier
+from .order import Sorting, box_sorter
+from .planes import RUN, plan_planar, pool_planes
+from .pooling import Form, Job
+
+LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
+SLAB_RUN = 1024  # pixels to read from a plane at a time, so that the hardware prefetches them
+
+
+class RoiAlignSelector(NamedTuple):
+    """What decides the micro-kernel of a RoIAlign."""
+
+    channels: int
+    channels_last: bool  # in memory
+    boxes: int = 1
+    pixels: int = 1  # in all the maps of all the images
+    has_long_rows: bool = True  # of at least a vector of adjacent elements
+    samples: int = 196  # about the most in a box
+
+
+class Work(NamedTuple):
+    form: Form
+    pooling: Pooling
+    job: Job
+    boxes: range
+    width: int  # of the widest map
+
+    @property
+    def levels(self) -> Sequence[Level]:
+        return self.pooling.levels.records  # type: ignore[no-any-return]
+
+    @property
+    def pixels(self) -> int:
+        """In all the maps of all the images."""
+        return self.pooling.images * sum(level.height * level.width for level in self.levels)
+
+    def step(self, function: Variant, layout: Any, first: int = 0) -> Step:
+        nanoseconds = len(self.boxes) * (500 + 0.7 * self.job.channels * self.pooling.rows * self.pooling.columns)
+        job, count = Block(self.job._replace(scratch=Block(layout))), len(self.boxes)
+        return Step(function.address, job, count, parts_for(count, nanoseconds), first=first)
+
+    def sorting(self) -> tuple[Step, int]:
+        """The step that puts the boxes in order, and the workspace that this takes."""
+        job = Sorting(self.job.pooling, self.boxes.start, self.boxes.stop)
+        return Step(box_sorter().address, Block(job), 1, 1), aligned(8 * len(self.boxes))
+
+
+def _channels_step(work: Work, first: int = 0, is_slab: bool = False) -> tuple[Step, int]:
+    """With its scratch."""
+    form = work.form
+    lanes = min(1 << work.job.channels.bit_length() - 1, REGISTER_BYTES // 2 // form.sums.size, 64 if is_slab else 128)
+    # Turning costs two loads, which only eight registers of a cache line each repay.
+    turns = not is_slab and form.kind is form.sums and VECTOR == 64 and lanes * form.kind.size >= 8 * VECTOR
+    gathers = any(level.channel_stride != form.kind.size for level in work.levels)
+    lanes, turns = (min(lanes, 8), False) if gathers else (lanes, turns)
+    layout, scratch = plan_channels(form, work.pooling, work.job, len(work.boxes))
+    return work.step(pool_channels(form, lanes, turns, gathers), layout._replace(first=first)), scratch
+
+
+def _by_channels(work: Work) -> tuple[list[Step], int, int]:
+    """The steps, their scratch and their workspace."""
+    (sort, workspace), (pool, scratch) = work.sorting(), _channels_step(work)
+    return [sort, pool], scratch, workspace
+
+
+def copies_of(pooling: Pooling, channels: int, size: int, start: int = 0) -> tuple[list[Level], int]:
+    """The levels as dense copies of some channels, with those last, from offset `start` on. Also where they end."""
+    copies, end = [], start
+    for level in pooling.levels.records:
+        pitch = level.width * channels * size
+        copies.append(
+            level._replace(
+                batch_stride=level.height * pitch,
+                channel_stride=size,
+                pitch=pitch,
+                stride=channels * size,
+                in_workspace=end,
+            )
+        )
+        end += pooling.images * level.height * pitch
+    return copies, end
+
+
+def _slab_channels(work: Work, threads: int = 1) -> int:
+    """Threads that have a slab each take thinner ones. Under 64 channels pool slowly, so that is a last resort."""
+    channels, channel_bytes = work.job.channels, work.pixels * work.form.kind.size
+    if 128 * threads <= channels and 128 * threads * channel_bytes <= (SLAB_BYTES if threads == 1 else SLAB_BYTES // 2):
+        return 128
+    return 64 if channels >= 64 and 64 * channel_bytes <= SLAB_BYTES else LEAST_SLAB
+
+
+def _slab_starts(work: Work, count: int) -> list[int]:
+    return [min(start, work.job.channels - count) for start in range(0, work.job.channels, count)]
+
+
+def _by_slabs(work: Work, count: int = 0, starts: Sequence[int] = ()) -> tuple[list[Step], int, int]:
+    """Some channels at a time are copied to lie together, and pooled from there. By default, all in turn."""
+    size, count = work.form.kind.size, count or _slab_channels(work)
+    transpose = transposer(unsigned(size))
+    sort, start = work.sorting()
+    (copies, workspace), steps = copies_of(work.pooling, count, size, start), [sort]
+    pooling = work.pooling._replace(levels=Block(*copies))
+    on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
+    for first in starts or _slab_starts(work, count):
+        for operand, (level, copy) in enumerate(zip(work.levels, copies, strict=True), 1):
+            together = -(-SLAB_RUN // level.width) if level.pitch == level.width * size else 1
+            slab = Slab(Block(level), Block(copy), operand, first, count, together, transpose.address)
+            rows = work.pooling.images * level.height
+            steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
+        pool, scratch = _channels_step(on_copy, first, is_slab=True)
+        steps.append(pool)
+    return steps, max(scratch, 8 * count), workspace
+
+
+def slabs_apart(work: Work, result: Spec, threads: int) -> Plan | None:
+    """Each thread pools from slabs that it has copied itself, unless that takes too much copying or memory.
+
+    Teams divide the slabs evenly. The members of a team divide the boxes, and so all copy the same channels.
+    """
+    count, bins = _slab_channels(work, threads), len(work.boxes) * work.pooling.rows * work.pooling.columns
+    starts, copying = _slab_starts(work, count), work.pixels / (work.pixels + 3 * bins)  # as a share of the time
+    teams = math.gcd(len(starts), threads)
+    members, slab_bytes = threads // teams, count * work.pixels * work.form.kind.size
+    if copying * (members - 1) > 0.6 or threads * slab_bytes > SLAB_BYTES or members > len(work.boxes):
+        return None
+    plans, each = [], len(starts) // teams
+    for team, member in product(range(teams), range(members)):
+        boxes = work.boxes[len(work.boxes) * member // members : len(work.boxes) * (member + 1) // members]
+        steps, scratch, workspace = _by_slabs(work._replace(boxes=boxes), count, starts[team * each :][:each])
+        plans.append((Plan(steps, result, scratch, workspace), 0))
+    return side_by_side(plans, result)
+
+
+def _by_planes(work: Work) -> tuple[list[Step], int, int]:
+    group = 8 if work.job.channels >= 8 else min(work.job.channels, 3)
+    is_dense = all(level.stride == work.form.kind.size and level.width >= RUN for level in work.levels)
+    layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
+    return [work.step(pool_planes(work.form, group, is_dense), layout, work.boxes.start)], scratch, 0
+
+
+def _repays_a_copy(data: RoiAlignSelector) -> bool:
+    """A box pools about as much faster from a copy as it takes to copy 200 pixels."""
+    return data.channels >= LEAST_SLAB and data.has_long_rows and 200 * data.boxes > data.pixels
+
+
+def _is_sparse(data: RoiAlignSelector) -> bool:
+    """Whether it is quickest to load each sample's channels one by one. That costs as much as copying 8 pixels."""
+    return data.samples <= 16 and (8 * data.boxes * data.samples < data.pixels or not _repays_a_copy(data))
+
+
+POOLERS = (
+    MicroKernel("channels", lambda data: (data.channels_last and data.channels >= 4) or _is_sparse(data), _by_channels),
+    MicroKernel("slabs", _repays_a_copy, _by_slabs),
+    MicroKernel("planes", lambda data: True, _by_planes),
+)
