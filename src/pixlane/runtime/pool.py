@@ -45,8 +45,8 @@ OWNER, STARTED, MERGING, TICKET, DONE, FAULT = 0, 1, 2, 8, 16, 17
 STEP, OPERANDS, PARTS, SCRATCH, SCRATCH_BYTES, WORKSPACE = range(24, 30)
 WORKERS, WORKER_WORDS = 32, 8
 ASLEEP, LOCK, NUMBER = range(3)  # a worker's words
-# TICKET holds (threads allowed << 32) + parts left, so that one swap checks both.
-PARTS_LEFT = 0xFFFFFFFF
+# TICKET holds (threads allowed << 32) + (parts taken from the back << 16) + parts left, so that one swap checks all.
+PART_MASK = 0xFFFF
 # Parts beyond one a thread make up for a worker that is late or slow.
 PARTS_PER_THREAD = 4
 # About 100 us. Waking a sleeper takes 10 to 30, so back-to-back calls should find workers awake.
@@ -75,17 +75,19 @@ def spin(turn: int) -> None:
 
 @inline
 def run_one_part(pool: Any, thread: int) -> bool:
-    """Claim a part and run it. The job's words are only read after the claim, which pins them."""
+    """Claim a part and run it. The job's words are only read after the claim, which pins them.
+
+    Odd threads work from the back. So two threads keep to the same halves, which their caches may still hold.
+    """
     ticket = atomic_load(pool + TICKET)
-    left = ticket & PARTS_LEFT
+    left, behind, from_back = ticket & PART_MASK, ticket >> 16 & PART_MASK, thread & 1
     if left == 0 or thread >= ticket >> 32:
         return False
-    if compare_and_swap(pool + TICKET, ticket, ticket - 1):
+    if compare_and_swap(pool + TICKET, ticket, ticket - 1 + (from_back << 16)):
         step, parts = read(Step, pool[STEP]), pool[PARTS]
-        part, share, extra = parts - left, step.items // parts, step.items % parts
-        begin = step.first + part * share + min(part, extra)
+        part = parts - behind - (1 if from_back else left)
+        begin, end = step.first + step.items * part // parts, step.first + step.items * (part + 1) // parts
         scratch = pool[SCRATCH] + thread * pool[SCRATCH_BYTES]
-        end = begin + share + int(part < extra)
         fault = call(step.task, step.args, pool[OPERANDS], begin, end, scratch, pool[WORKSPACE])
         if fault:
             atomic_exchange(pool + FAULT, fault)
