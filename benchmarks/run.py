@@ -15,7 +15,7 @@ from pathlib import Path
 import cv2
 import suites
 import torch
-from timing import measure, race
+from timing import measure, median_time
 
 import pixlane as px
 from pixlane.simd.target import TARGET
@@ -104,7 +104,10 @@ def slow_corners(results):
 
 
 def second_thread(suite, only="", rounds=5, seconds=0.02):
-    """Each job's name, its time on one thread, and its gain from two."""
+    """Each job's name, its time on one thread, and its gain from two.
+
+    The gain is the median of the rounds' ratios. Best times would favour one thread, which needs just one quiet core.
+    """
 
     def on(count, call):
         px.set_num_threads(count)
@@ -113,8 +116,8 @@ def second_thread(suite, only="", rounds=5, seconds=0.02):
     gains = []
     for job in suite():
         if re.search(only, job.name):
-            times = race({count: partial(on, count, job.ours) for count in (1, 2)}, rounds, seconds)
-            gains.append((job.name, times[1], times[1] / times[2]))
+            pairs = [[median_time(partial(on, count, job.ours), seconds) for count in (1, 2)] for _ in range(rounds)]
+            gains.append((job.name, min(pairs)[0], statistics.median(one / two for one, two in pairs)))
             print(gain_table(gains[-1:]).splitlines()[-1], flush=True)
     px.set_num_threads(1)
     return gains
