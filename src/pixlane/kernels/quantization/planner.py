@@ -70,10 +70,10 @@ def _picked(pixel: Dim, line: Dim, outer: list[Dim], src_size: int) -> _Walk:
     pixels = -(-line.size // (pieces * -(-line.size // (pieces * most))))
     row, count = Row(pixels, pixel.size, src_size, line.src, pixel.src), pieces * pixels
     pick = Pick(*pick_stage(row, None)[:2], np.arange(pieces), pieces, pixels * line.src, row.size)
-    run = 1 if pixel.other else pixel.size * line.other
+    run, changes_scales = 1 if pixel.other else pixel.size * line.other, line.other > 0
     line = line._replace(other=pixel.size * (run > 0), chunk=count, last=line.size - count)
     # The order of the source keeps its cache lines in use, and that of the channels their spread scales.
-    dims = sorted([line, *outer], key=lambda dim: (run > 0 and dim is line, abs(dim.src) * dim.chunk))
+    dims = sorted([line, *outer], key=lambda dim: (changes_scales and dim is line, abs(dim.src) * dim.chunk))
     return _Walk(dims, ENDLESS, count * pixel.size, Block(pick), 0, 0, pixel.dst, run)
 
 
@@ -135,7 +135,7 @@ def _conversion_steps(
     job = Job(Block(*walk.dims), len(walk.dims), *walk[1:], channels, out_operand, *source)
     items = count_items(walk.dims)
     function = converter(conversion(kind_of(src.dtype), kind_of(dst.dtype), by_reciprocal))
-    nanoseconds = 0.02 * math.prod(src.shape) * (src.dtype.itemsize + dst.dtype.itemsize)
+    nanoseconds = (0.04 if walk.pick else 0.02) * math.prod(src.shape) * (src.dtype.itemsize + dst.dtype.itemsize)
     return [Step(function.address, Block(job), items, parts_for(items, nanoseconds))]
 
 
