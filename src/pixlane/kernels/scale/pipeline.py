@@ -22,6 +22,7 @@ from ...simd.system import call, stack
 from ..rows.stage import Stage
 
 MAX_BLOCK = 32  # rows
+SHORT_PITCH = 320  # bytes; such rows go MAX_BLOCK at a time, which spreads the cost of the calls
 _CONSECUTIVE = np.arange(MAX_BLOCK)
 _HELD_WORDS = 6  # two for each pipe, and a YUV frame has three
 
@@ -223,6 +224,8 @@ def plan_route(before: Sequence[Stage], line: Line, after: Sequence[Stage], heig
     if before:
         refill, held_pitch = before[-1].block, row_pitch(max(before[-1].writes, reads))
     spare, spare_pitch = aligned(own), row_pitch(spare_size)
+    if max(spare_pitch, held_pitch) <= SHORT_PITCH:
+        block, refill = min(MAX_BLOCK, height) * bool(after), MAX_BLOCK * bool(before)
     spare_bytes = spare_pitch * max(block, refill * (len(before) > 1))
     held = spare + spare_bytes * min(max(len(before), len(after)), 3)
     chain = Block(*before, *after), len(before), len(after), function, argument
