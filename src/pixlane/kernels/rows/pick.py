@@ -177,6 +177,7 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < WINDOW
         or abs(source.pixel_stride) >= 64  # a window would find a single element
+        or (WINDOW >= 64 and abs(source.pixel_stride) * source.pixels >= 96 * target.pixels)  # and cost two cache lines
         or not _can_write(target)
     ):
         return copy_stage(source, columns, target)

@@ -27,6 +27,7 @@ from .windows import windows_stage
 
 MAX_ROWS = 32
 MOST_RUNS = 5 if BYTE_RUN == 4 else 3  # beyond these, transposing is as quick
+FARTHEST_PAIRS = 48  # bytes between outputs of 16-bit elements
 TILE_BYTES = 16 << 10  # the tile and the rows that feed it should share the L1 cache
 
 
@@ -126,9 +127,10 @@ def has_windows(job: RowJob) -> bool:
 
 
 def has_neighbours(job: RowJob) -> bool:
-    """Elements that must widen for each tap pay only where outputs share few taps."""
+    """Elements that must widen pay only where outputs share few taps, and beat pairs only where they lie far apart."""
     if job.how.form.src.size == 2:
-        return _has_steps(job) and job.pixels > 1.5 * len(job.table.first) and not has_pairs(job)
+        ratio = job.pixels / len(job.table.first)
+        return _has_steps(job) and ratio > 1.5 and (2 * job.channels * ratio > FARTHEST_PAIRS or not has_pairs(job))
     return _has_steps(job) and not _has_close_pairs(job)
 
 

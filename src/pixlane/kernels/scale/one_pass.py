@@ -54,7 +54,7 @@ def _by_corners(job: RowJob, passes: Passes) -> Line | None:
         lanes = pixel_lanes(form, channels)
         columns = pixel_columns(job.table, first, channels)
         return Line(pixel_corners(first, lanes, passes.vertical_first).address, columns, 0, outputs * pixel_bytes)
-    if is_whole or job.pixels * pixel_bytes < WINDOW or not has_pairs(job):
+    if is_whole or job.pixels * pixel_bytes < WINDOW or not has_pairs(job) or has_neighbours(job):
         return None
     columns, _, width = plan_pairs(*job)
     return Line(looked_up_corners(first, second, passes.vertical_first).address, columns, 0, width * second.dst.size)
