@@ -183,6 +183,8 @@ def sweep():
     for method, dtype, channels in product(["bilinear", "bicubic"], ["uint8", "float32"], (1, 3, 4)):
         for size in [(1150, 1460), (470, 600), (260, 330), (63, 80), (700, 90)]:
             yield jobs.resize(noise((520, 660, channels), dtype), size, method, antialias=False)
+    for dtype, (source, size) in product(["uint8", "uint16"], [((480, 640), (240, 320)), ((1500, 30), (750, 15))]):
+        yield jobs.resize(noise((*source, 1), dtype), size, "bilinear", False)
     yield jobs.resize(noise((224, 224, 3), "uint8"), (224, 224), "bilinear", False)
     yield jobs.resize(noise((28, 28, 1), "uint8"), (224, 224), "nearest")
     yield jobs.resize(noise((4, 256, 11, 5), "float32"), (3, 1), "bilinear", False, "NCHW")
