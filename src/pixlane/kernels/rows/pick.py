@@ -172,12 +172,13 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
     """Make a dense row of the source's `columns`, by default all. It reads only within the source's extent."""
     target = Row.dense(source.pixels if columns is None else len(columns), source.channels, source.itemsize)
     low, high = source.extent
+    span = 0 if columns is None else abs(int(columns[-1] - columns[0]) * source.pixel_stride)
     if (
         (columns is None and (source.is_dense or is_deep_planar(source)))
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < WINDOW
         or abs(source.pixel_stride) >= 64  # a window would find a single element
-        or (WINDOW >= 64 and abs(source.pixel_stride) * source.pixels >= 96 * target.pixels)  # and cost two cache lines
+        or (WINDOW >= 64 and span >= 96 * target.pixels)  # or fetch two cache lines for each pixel
         or not _can_write(target)
     ):
         return copy_stage(source, columns, target)
