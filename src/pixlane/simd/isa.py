@@ -97,6 +97,13 @@ def dot_byte_pairs(pixels: Vec, weights: Vec) -> Vec:
     return (both & 0xFF).view(I16) * (factors << 8 >> 8) + (both >> 8).view(I16) * (factors >> 8)
 
 
+def add_word_pairs(words: Vec) -> Any:
+    """w[2i] + w[2i + 1], from int16 to int32."""
+    if _has_x86("pmaddwd"):
+        return _x86("pmaddwd", I32, words, filled(1, I16, words.lanes))
+    return (words.view(I32) << 16 >> 16) + (words.view(I32) >> 16)
+
+
 @op
 def accumulate_runs(sums: Vec, pixels: Vec, weights: Vec) -> Any:
     """Add BYTE_RUN products of uint8 and int8 to each lane, which is as wide as they are. Any two must fit int16."""
@@ -307,9 +314,22 @@ def look_up(row: Any, starts: Ptr, pattern: Ptr, shift: Any, earlier: Vec | int 
     addresses = [row + (0 if HAS_WIDE_WINDOWS else shift) + load_constant(starts + k, 0) for k in range(TARGET.windows)]
     table, indices = load_blocks(addresses, U8, TARGET.window_bytes), load_constant(pattern, VECTOR)
     if HAS_WIDE_WINDOWS:
-        chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, (indices + shift).ir))
-        return chosen if earlier is None else select(indices < 128, chosen, earlier)
+        return _permuted(table, indices, shift, earlier)
     return _shuffled(table, indices) | (0 if earlier is None else earlier)
+
+
+def look_up_short(size: Vec, row: Any, starts: Ptr, pattern: Ptr, shift: Any, earlier: int | None) -> Any:
+    """`look_up` that loads just `size` bytes of the window, if HAS_WIDE_WINDOWS."""
+    start, mask, zeros = at(row + load_constant(starts, 0), U8), counted(U8, VECTOR) < size, filled(0, U8, VECTOR)
+    loaded = call_ir(
+        "llvm.masked.load.v64i8.p0", zeros.ir.type, start.typed(VECTOR), ir_type(I32)(1), mask.ir, zeros.ir
+    )
+    return _permuted(zeros.like(loaded), load_constant(pattern, VECTOR), shift, earlier)
+
+
+def _permuted(table: Vec, indices: Vec, shift: Any, earlier: Vec | int | None) -> Any:
+    chosen = table.like(call_ir("llvm.x86.avx512.permvar.qi.512", table.ir.type, table.ir, (indices + shift).ir))
+    return chosen if earlier is None else select(indices < 128, chosen, earlier)
 
 
 def _shuffled(table: Vec, indices: Vec) -> Any:

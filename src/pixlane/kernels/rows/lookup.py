@@ -9,12 +9,21 @@ bytes from them; rounds are ORed together. Three bytes a pixel, every third pixe
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime.plan import aligned_table
-from ...simd.isa import HAS_DOUBLE_WINDOWS, HAS_WIDE_WINDOWS, look_up, look_up_double
+from ...simd.isa import (
+    HAS_DOUBLE_WINDOWS,
+    HAS_PARTIAL_STORES,
+    HAS_WIDE_WINDOWS,
+    look_up,
+    look_up_double,
+    look_up_short,
+    store_first,
+)
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at, cast, load, lowest_lane, select, store
@@ -28,6 +37,8 @@ WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
 LONGEST_ROW = 1 << 19  # bytes; planning takes about 30 for each, so longer rows go another way
 PART = VECTOR // WINDOWS  # the bytes of a vector that one window feeds
 DOUBLE = -2  # as a number of rounds: two, whose windows lie side by side and are loaded as one
+SHORT = -1  # as a number of rounds: one, in a row that is shorter than a window
+SHORTEST_ROW = 1 if HAS_WIDE_WINDOWS else WINDOW  # bytes that a program needs to read from
 MOST_REACH = 48 if HAS_WIDE_WINDOWS else LONGEST_ROW  # how far a program can be shifted
 USUAL_TWO = DOUBLE if HAS_DOUBLE_WINDOWS else 2
 
@@ -36,6 +47,7 @@ class Program(NamedTuple):
     rounds: int
     starts: Int64s  # [vector, round, window]
     patterns: Bytes  # [vector, round, byte]
+    row_size: int
 
 
 @native
@@ -74,15 +86,15 @@ def program_writer() -> Callable[..., int]:
 def plan_program(offsets: np.ndarray, extent: tuple[int, int], reach: int = 0) -> Program:
     """The program that gathers the bytes at these offsets, which are dense int64 and fill whole vectors.
 
-    It can be shifted by up to `reach` bytes. It reads only within `extent`, which must hold that and a window.
+    It can be shifted by up to `reach` bytes. It reads only within `extent`, which must hold that and SHORTEST_ROW.
     """
     parts, writer, (low, high) = offsets.size // PART, program_writer(), extent
-    bounds = (low, high, reach) if HAS_WIDE_WINDOWS else (low, high - reach, 0)
+    bounds = (low, max(high, low + WINDOW), reach) if HAS_WIDE_WINDOWS else (low, high - reach, 0)
     rounds = invoke(writer, offsets, parts, *bounds, 0, 0, 0)
     slots = parts * abs(rounds)
     starts, patterns = np.empty(slots, np.int64), aligned_table(slots * PART, np.uint8)
     invoke(writer, offsets, parts, *bounds, rounds, starts, patterns)
-    return Program(rounds, starts, patterns)
+    return Program(SHORT if high - low < WINDOW else rounds, starts, patterns, high - low)
 
 
 def covering(count: int, lanes: int) -> np.ndarray:
@@ -108,17 +120,21 @@ def next_round(rows: tuple[Vec, ...], program: Any, slot: Any, shift: Any, earli
 def _gatherer(blank: int | None) -> Callable[..., Vec]:
     """`blank` is what the offset ZERO yields."""
 
-    def opening(find: Callable[..., Vec]) -> Callable[..., Vec]:
+    def opening(finder: Callable[[Any], Callable[..., Vec]]) -> Callable[..., Vec]:
         return op(
-            lambda rows, tables, slot, shift: joined([find(x, *_tables(tables, slot), shift, blank) for x in rows])
+            lambda rows, plan, slot, shift: joined([finder(plan)(x, *_tables(plan, slot), shift, blank) for x in rows])
         )
 
-    single, double = opening(look_up), opening(look_up_double if HAS_DOUBLE_WINDOWS else look_up)
+    single = opening(lambda _: look_up)
+    double = opening(lambda _: look_up_double) if HAS_DOUBLE_WINDOWS else single
+    short = opening(lambda program: partial(look_up_short, program.row_size)) if HAS_WIDE_WINDOWS else single
 
     @inline
     def gather(rows: tuple[int, ...], program: Any, rounds: int, vector: int, shift: int) -> Vec:
         """One vector of the program's bytes from each row, end to end. A constant `rounds` removes the loop."""
         slot = vector * abs(rounds)
+        if HAS_WIDE_WINDOWS and rounds == SHORT:
+            return short(rows, program, slot, shift)
         picked = double(rows, program, slot, shift) if rounds == DOUBLE else single(rows, program, slot, shift)
         if rounds > 1:
             picked = next_round(rows, program, slot + 1, shift, picked)
@@ -138,17 +154,32 @@ class Lookups(NamedTuple):
     rounds: int
     starts: Int64s
     patterns: Bytes
+    row_size: int
     width: int  # output elements in a row
     extra: Address = 0  # for the function that makes the vectors
 
 
-def filler(lanes: int, make: Callable[..., Vec]) -> Callable[..., None]:
-    """The function that fills target rows with the vectors `make(sources, plan, rounds, vector, given)`."""
+@op
+def scatter_first(rows: tuple[Vec, ...], index: Any, values: Vec, count: Any) -> None:
+    for row, share in zip(rows, values.pieces(values.lanes * values.kind.size // len(rows)), strict=True):
+        store_first(at(row, share.kind) + index, share, count)
+
+
+def filler(lanes: int, make: Callable[..., Vec], any_width: bool = False) -> Callable[..., None]:
+    """The function that fills target rows with the vectors `make(sources, plan, rounds, vector, given)`.
+
+    The rows must hold a vector, unless it is for `any_width` and the target HAS_PARTIAL_STORES.
+    """
+    is_masked = any_width and HAS_PARTIAL_STORES
 
     @inline
     def fill(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int, given: Any) -> None:
         for vector in range((plan.width + lanes - 1) // lanes):  # the last overlaps the one before
-            scatter(targets, min(vector * lanes, plan.width - lanes), make(sources, plan, rounds, vector, given))
+            x, values = min(vector * lanes, plan.width - lanes), make(sources, plan, rounds, vector, given)
+            if is_masked:
+                scatter_first(targets, max(x, 0), values, min(plan.width, lanes))
+            else:
+                scatter(targets, x, values)
 
     return fill
 
@@ -160,20 +191,28 @@ def sweeper(lanes: int, fetch: Callable[..., Any], finish: Callable[..., Vec]) -
     def make(sources: tuple[int, ...], plan: Lookups, rounds: int, vector: int, given: Any) -> Vec:
         return finish(fetch(sources, plan, rounds, vector, 0), given)
 
-    fill = filler(lanes, make)
+    fill, fill_any = filler(lanes, make), filler(lanes, make, any_width=True)
 
     @inline
     def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, given: Any) -> None:
-        if plan.rounds == 1:
+        usual = plan.rounds if plan.width >= lanes else 0
+        if HAS_WIDE_WINDOWS and plan.rounds == SHORT:
+            fill_any(sources, targets, plan, SHORT, given)
+        elif usual == 1:
             fill(sources, targets, plan, 1, given)
-        elif plan.rounds == USUAL_TWO:
+        elif usual == USUAL_TWO:
             fill(sources, targets, plan, USUAL_TWO, given)
-        elif plan.rounds == 3:
+        elif usual == 3:
             fill(sources, targets, plan, 3, given)
         else:
-            fill(sources, targets, plan, plan.rounds, given)
+            fill_any(sources, targets, plan, plan.rounds, given)
 
     return sweep
+
+
+def swept_width(count: int, lanes: int) -> int:
+    """The elements that a sweep writes to make `count`."""
+    return count if HAS_PARTIAL_STORES else max(count, lanes)
 
 
 @op

@@ -7,13 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import dense, remembered
-from ...simd.isa import HAS_PARTIAL_STORES, store_first
+from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
 from ...simd.ops import at, move_bytes
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
-from .lookup import LONGEST_ROW, WINDOW, ZERO, Lookups, as_they_are, covering, gather_with_zeros, plan_program, sweeper
+from .lookup import (
+    LONGEST_ROW,
+    SHORTEST_ROW,
+    WINDOW,
+    ZERO,
+    Lookups,
+    as_they_are,
+    covering,
+    gather_with_zeros,
+    plan_program,
+    sweeper,
+)
 from .planar import is_deep_planar, planar_stage
 from .stage import ANY_ROWS, Row, Stage, grouped_stage
 
@@ -21,24 +32,9 @@ LIBRARY_BYTES = 4 << 10  # beyond this, the C library copies faster than a loop 
 MANY_PLANES, SMALL_PLANE_BYTES = 16, 8 << 10  # enough to repay a table for the whole plane
 
 
-@op
-def scatter_first(rows: tuple[Any, ...], vectors: Any, count: Any) -> None:
-    for row, vector in zip(rows, vectors.pieces(VECTOR), strict=True):
-        store_first(at(row, U8), vector, count)
-
-
 @native
 def pick_bytes() -> Callable[..., None]:
-    whole_vectors = sweeper(VECTOR, gather_with_zeros, as_they_are)
-
-    @inline
-    def any_width(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, _: int) -> None:
-        if plan.width < VECTOR:
-            scatter_first(targets, gather_with_zeros(sources, plan, plan.rounds, 0, 0), plan.width)
-        else:
-            whole_vectors(sources, targets, plan, 0)
-
-    return grouped_stage(Lookups, any_width if HAS_PARTIAL_STORES else whole_vectors)
+    return grouped_stage(Lookups, sweeper(VECTOR, gather_with_zeros, as_they_are))
 
 
 @op
@@ -176,7 +172,7 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
     if (
         (columns is None and (source.is_dense or is_deep_planar(source)))
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
-        or high - low < WINDOW
+        or high - low < SHORTEST_ROW
         or abs(source.pixel_stride) >= 64  # a window would find a single element
         or (WINDOW >= 64 and span >= 96 * target.pixels)  # or fetch two cache lines for each pixel
         or not _can_write(target)

@@ -14,7 +14,18 @@ from ...simd.ops import at, load_constant
 from ...simd.records import Block
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
-from ..rows.lookup import WINDOW, ZERO, Lookups, as_they_are, covering, gather, gather_with_zeros, plan_program, sweeper
+from ..rows.lookup import (
+    SHORTEST_ROW,
+    ZERO,
+    Lookups,
+    as_they_are,
+    covering,
+    gather,
+    gather_with_zeros,
+    plan_program,
+    sweeper,
+    swept_width,
+)
 from ..rows.stage import GROUP, Stage, grouped_stage
 from .arithmetic import Form, Pass
 from .blend import as_unsigned, join_bytes, taps_for
@@ -117,7 +128,7 @@ def plan_pairs(table: Table, how: Pass, pixels: int, channels: int) -> tuple[Blo
         offsets[(weights == 0).take(places.tap)] = ZERO
     else:
         weights = weights.astype(np.int16)  # each word holds its two bytes twice
-    reads, width = max(pixels * pixel_bytes, WINDOW), max(outputs * channels, lanes)
+    reads, width = max(pixels * pixel_bytes, SHORTEST_ROW), swept_width(outputs * channels, lanes)
     return Block(Lookups(*plan_program(offsets, (0, reads)), width, aligned_take(weights, places.weight))), reads, width
 
 

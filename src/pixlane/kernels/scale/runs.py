@@ -100,7 +100,7 @@ def sum_runs(form: Form) -> Callable[..., None]:
         elif plan.rounds == USUAL_TWO:
             fill(sources, targets, plan, USUAL_TWO, runs)
         else:
-            fill(sources, targets, plan, plan.rounds, runs)
+            fill(sources, targets, plan, max(plan.rounds, 1), runs)  # which rules out the special numbers
 
     return grouped_stage(Lookups, sweep)
 

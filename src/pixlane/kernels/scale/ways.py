@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.kernel import choose
-from ..rows.lookup import WINDOW
+from ..rows.lookup import SHORTEST_ROW
 from ..rows.pick import pick_stage, repeat_rows
 from ..rows.planar import is_deep_planar
 from ..rows.stage import Row, Stage
@@ -91,10 +91,10 @@ def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
     source = ends.source
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     first = [ends.decode] if ends.decode else []
-    is_short = source.size < WINDOW and len(columns) >= LEAST_LOOKED_UP  # a copy has room for a window
+    is_short = source.size < SHORTEST_ROW and len(columns) >= LEAST_LOOKED_UP  # a copy has room for a window
     if not is_whole and (is_short or (is_deep_planar(source) and 8 * len(columns) > source.pixels)):
         first.append(pick_stage(source, None))
-        source = Row.dense(max(-(-WINDOW // (source.channels * source.itemsize)), source.pixels), *source[1:3])
+        source = Row.dense(max(-(-SHORTEST_ROW // (source.channels * source.itemsize)), source.pixels), *source[1:3])
         pick = pick_stage(source, columns)._replace(reads=source.size)
     else:
         pick = pick_stage(source, None if is_whole else columns)
