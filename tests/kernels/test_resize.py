@@ -1,5 +1,6 @@
 """`resize` against its float64 definition, and its independence of everything but the values."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -155,6 +156,22 @@ def test_few_taps_give_the_same_bytes_in_one_pass_as_in_two(rng, method, antiali
         options = random_options(rng, method) | {"antialias": antialias, "border": None, "like": like}
         spaced_out = np.repeat(src, 2, axis=1)[:, ::2]
         assert_same_bytes(*(px.resize(each, size, layout="HWC", **options) for each in (src, spaced_out)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_halving_gives_the_bytes_of_two_passes(rng, dtype, channels):
+    for width, like in product([2, 3, 5, 9, 16, 21, 33, 64, 150], [None, "opencv", "torch"]):
+        size, method = (int(rng.integers(2, 40)), width), pick(rng, ["bilinear", "area"])
+        src = noise(rng, (2 * size[0], 2 * width, channels), dtype)
+        if src.dtype.kind == "f":
+            specials = [np.inf, np.nan, -0.0, np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal]
+            src = np.where(rng.random(src.shape) < 0.1, rng.choice(specials, src.shape), src).astype(dtype)
+        halve = partial(px.resize, size=size, method=method, antialias=False, like=like)
+        want = halve(np.repeat(src, 2, axis=1)[:, ::2])
+        assert_same_bytes(halve(src), want)
+        assert_same_bytes(halve(src[::-1].copy()[::-1]), want)
+        assert_same_bytes(halve(src.swapaxes(0, 1).copy().swapaxes(0, 1)), want)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])

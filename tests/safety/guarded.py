@@ -63,6 +63,12 @@ def resize(rng, width):
         )
 
 
+def halving(rng, width):
+    for dtype, channels in product(["uint8", "int16", "uint16", "float16", "float32", "float64"], [1, 2, 3, 4]):
+        halve = partial(px.resize, size=(3, width), method="area")
+        yield check(halve, noise(rng, (6, 2 * width, channels), dtype))
+
+
 def small_planes(rng, width):
     for dtype, mode in product(["uint8", "int16", "float32"], ["constant", "replicate", "reflect", "wrap"]):
         src, size = noise(rng, (17, rng.integers(1, 6), width), dtype), tuple(rng.integers(1, 20, 2).tolist())

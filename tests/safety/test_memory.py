@@ -14,7 +14,7 @@ CHECKED_HEAP = {"PYTHONMALLOC": "debug"}
 
 
 @pytest.mark.parametrize(
-    "family", ["resize", "small_planes", "deep_planes", "roi_align", "elementwise", "borders", "preprocess"]
+    "family", ["resize", "halving", "small_planes", "deep_planes", "roi_align", "elementwise", "borders", "preprocess"]
 )
 def test_arrays_against_inaccessible_pages(family):
     assert int(run_python(f"import guarded; guarded.run({family!r})", **CHECKED_HEAP)) > 4000
@@ -72,14 +72,17 @@ def test_memory_grows_in_proportion(threads, job):
     assert peak_memory(lambda: job(100)) < 11 * peak_memory(lambda: job(10))
 
 
-@pytest.mark.parametrize(("dtype", "method"), [("uint8", "bicubic"), ("uint16", "bilinear"), ("float32", "area")])
+@pytest.mark.parametrize(
+    ("dtype", "method"), [("uint8", "bicubic"), ("uint16", "bilinear"), ("int16", "area"), ("float32", "area")]
+)
 def test_extreme_sizes_compile_few_variants(dtype, method):
     code = f"""
         import numpy as np
         from pixlane.kernels import ScaleInfo, ScaleKernel
         from pixlane.runtime import TensorInfo
         from pixlane.simd.language import VARIANTS
-        for height, width, *size in np.exp(np.random.default_rng(0).uniform(0, 8.5, (3000, 4))).astype(int).tolist():
+        sizes = np.exp(np.random.default_rng(0).uniform(0, 8.5, (3000, 4))).astype(int).tolist()
+        for height, width, *size in [*sizes, (200, 300, 100, 150)]:
             src, dst = (TensorInfo((*sides, 3), "{dtype}", layout="HWC") for sides in ((height, width), size))
             ScaleKernel().configure(src, dst, ScaleInfo("{method}"))
         print(sum(not variant.name.endswith("()") for variant in VARIANTS))

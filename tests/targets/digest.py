@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
 from helpers import near_ties, noise, pick, side
@@ -64,6 +65,8 @@ def results(rng):
             **options,
         )
         yield "preprocess", pre(noise(rng, (3 * side(rng), 2 * side(rng), *[3][: source == "rgb"]), "uint8"))
+    for dtype, channels, width in product(["uint8", "int16", "uint16"], [1, 3], [5, 100]):
+        yield "halving", px.resize(noise(rng, (20, 2 * width, channels), dtype), (10, width), method="area")
 
 
 digests = defaultdict(hashlib.sha256)

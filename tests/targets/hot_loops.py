@@ -16,6 +16,7 @@ from pixlane.kernels.scale.arithmetic import form
 from pixlane.kernels.scale.blend import blend
 from pixlane.kernels.scale.corners import looked_up_corners
 from pixlane.kernels.scale.ending import ending
+from pixlane.kernels.scale.halving import halving
 from pixlane.kernels.scale.neighbours import blend_neighbours, neighbour_corners
 from pixlane.kernels.scale.pairs import pairs
 from pixlane.kernels.scale.pixel_corners import pixel_corners
@@ -36,6 +37,7 @@ VARIANTS = {
     "pixels": blend_pixels(FLOATS, 16),
     "corners": pixel_corners(FLOATS, 16, True),
     "looked-up corners": looked_up_corners(BYTES, form(I16, I16, U8, "even", False, 0), False),
+    "halving": halving(form(I16, I16, U8, "even", False, 0), 1, False),
     "neighbours": blend_neighbours(FLOATS, 4),
     "neighbour corners": neighbour_corners(FLOATS, 4, 4, True),
     "pairs": pairs(BYTES),

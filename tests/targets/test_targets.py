@@ -31,6 +31,7 @@ DIGESTS = {
     "min_max": "f40c6231972f6185",
     "pad": "d1e7722221e4037e",
     "preprocess": "740278ef3a7fef7a",
+    "halving": "31bcc5d03de8ce4f",
 }
 
 # For each hot loop, an instruction that it must have on x86 and on Neon.
@@ -38,6 +39,7 @@ FLOAT_SUM = "fmadd...ps|mulps|divps", r"fmla v\d+\.4s"
 LOOKUP = "pshufb|vperm(.2)?b", "tbl "
 INSTRUCTIONS = {
     "blend bytes": ("pmaddubsw|pmullw", r"ml[as] v\d+\.8h|mlal2? v\d+\.8h"),
+    "halving": ("pmaddubsw|psrlw", r"v\d+\.8h"),
     "blend words": ("pmaddwd", r"mlal2? v\d+\.4s"),
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of, once
 from .axes import OPENCV_BITS, PILLOWS, OpenCvPair
 from .fixed import DOUBLED, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding, Profile, encoded, profile_of
 from .info import Recipe
-from .weights import CONSTANT, Sampling
+from .weights import CONSTANT, Sampling, Table
 
 PILLOW_BITS = 22
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
@@ -115,6 +117,11 @@ class _Grade:
 _grade = lru_cache(1024)(_Grade)
 
 
+def _pairs_up(table: Table) -> bool:
+    """Whether each output is the mean of two inputs that are its own."""
+    return bool((table.weights == 0.5).all()) and np.array_equal(table.first, 2 * np.arange(len(table.first)))
+
+
 class Axis:
     """A sampling with its table. Plans share it."""
 
@@ -123,6 +130,7 @@ class Axis:
         self.taps, self.nbytes = self.table.taps, self.table.nbytes
         self.inputs = min(self.n, self.m * self.taps)  # about how many are read
         self.picks = hasattr(sampling, "indices")  # each output is simply one of the inputs
+        self.halves = self.n == 2 * self.m > 2 == self.taps and _pairs_up(self.table)
         self.grade: _Grade | None = None
 
     def _error(self, bits: int) -> float:

@@ -63,10 +63,10 @@ def _uncached(axis: Axis) -> int:
 
 
 @lru_cache(4096)
-def _apart(arithmetic: Arithmetic, square: int, reads: float) -> tuple[Passes, Pass]:
+def _apart(arithmetic: Arithmetic, square: int, reads: float, halves: bool) -> tuple[Passes, Pass]:
     vertical_first, first, second = arithmetic
     across, down = (second, first) if vertical_first else (first, second)
-    return Passes(across, vertical_first, down.form, square, reads), down
+    return Passes(across, vertical_first, down.form, square, reads, halves), down
 
 
 def completed(way: Way, ends: Ends, height: int) -> Across:
@@ -128,7 +128,7 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = F
             square *= ends.source.itemsize > 2  # narrower elements go in one pass only along the rows first
         else:
             arithmetic = arithmetic_for(recipe, vertical, horizontal)
-        passes, how = _apart(arithmetic, square, reads)
+        passes, how = _apart(arithmetic, square, reads, vertical.halves and horizontal.halves)
     rows = bottom - top
     repeats = not passes and vertical.m >= 3 * vertical.n and horizontal.n >= 2 * horizontal.m
     across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK, repeats)

@@ -56,10 +56,10 @@ class Recipe:
     def squares(self) -> tuple[int, ...]:
         """For up to 4 taps, the side of the square of them that may go in one pass, or 0. Its sum gets nothing added.
 
-        Squares of 2 are compiled only for methods that often have them, and those of 4 only for floats.
+        Squares of 2 are compiled only where they are common and a variant is to spare, and those of 4 only for floats.
         """
         four = 4 * (self.dtype.kind == "f")
-        two = 2 if self.method in ("bilinear", "area") else four
+        two = 2 if self.method == "bilinear" or (self.method == "area" and self.dtype.itemsize > 2) else four
         return (0,) * 5 if self.border == CONSTANT or self.rescales else (0, two, two, four, four)
 
     def sampling(self, n: int, m: int, shrinks: bool, grows: bool, ratio: float = 0) -> Sampling:

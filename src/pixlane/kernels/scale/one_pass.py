@@ -1,11 +1,12 @@
-"""Whether a resize with few taps is quicker with both passes at once, and by which of the four loops for that."""
+"""Whether a resize with few taps is quicker with both passes at once, and by which of the five loops for that."""
 
 from typing import NamedTuple
 
 from ...simd.target import VECTOR
-from ..rows.lookup import WINDOW
+from ..rows.lookup import SHORTEST_ROW, WINDOW
 from .arithmetic import Form, Pass
 from .corners import looked_up_corners
+from .halving import can_halve, halving
 from .horizontal import RowJob, has_neighbours, has_pairs, has_whole_pixels, has_windows
 from .neighbours import neighbour_corners, neighbour_steps
 from .pairs import plan_pairs
@@ -26,6 +27,12 @@ class Passes(NamedTuple):
     down: Form
     square: int  # one of `Recipe.squares`
     reads: float  # source rows for each output row, rounded up to 1, LOOKED_UP_READS or 2
+    halves: bool  # both axes do
+
+    @property
+    def forms(self) -> tuple[Form, Form]:
+        """Of the first and the second pass."""
+        return (self.down, self.across.form) if self.vertical_first else (self.across.form, self.down)
 
 
 def _by_steps(job: RowJob, passes: Passes, by_windows: bool) -> Line | None:
@@ -45,8 +52,7 @@ def _by_steps(job: RowJob, passes: Passes, by_windows: bool) -> Line | None:
 
 def _by_corners(job: RowJob, passes: Passes) -> Line | None:
     """It repeats the horizontal pass for a row that two outputs share, which only deep pixels can afford."""
-    form, channels, outputs = job.how.form, job.channels, len(job.table.first)
-    first, second = (passes.down, form) if passes.vertical_first else (form, passes.down)
+    form, channels, outputs, (first, second) = job.how.form, job.channels, len(job.table.first), passes.forms
     pixel_bytes, is_whole = channels * first.src.size, has_whole_pixels(job)
     if passes.reads <= (1 if is_whole else LOOKED_UP_READS) and not (is_whole and channels >= 8):
         return None
@@ -54,7 +60,7 @@ def _by_corners(job: RowJob, passes: Passes) -> Line | None:
         lanes = pixel_lanes(form, channels)
         columns = pixel_columns(job.table, first, channels)
         return Line(pixel_corners(first, lanes, passes.vertical_first).address, columns, 0, outputs * pixel_bytes)
-    if is_whole or job.pixels * pixel_bytes < WINDOW or not has_pairs(job) or has_neighbours(job):
+    if is_whole or job.pixels * pixel_bytes < SHORTEST_ROW or not has_pairs(job) or has_neighbours(job):
         return None
     columns, _, width = plan_pairs(*job)
     return Line(looked_up_corners(first, second, passes.vertical_first).address, columns, 0, width * second.dst.size)
@@ -62,6 +68,9 @@ def _by_corners(job: RowJob, passes: Passes) -> Line | None:
 
 def in_one_pass(job: RowJob, passes: Passes) -> Line | None:
     """For dense rows."""
+    if passes.halves and job.channels <= 4 and can_halve(form := passes.forms[1]):
+        function, outputs = halving(form, job.channels, passes.vertical_first), len(job.table.first)
+        return Line(function.address, outputs, 0, outputs * job.channels * form.dst.size)
     if not passes.square:
         return None
     if passes.across.form is passes.down and ((by_windows := has_windows(job)) or has_neighbours(job)):

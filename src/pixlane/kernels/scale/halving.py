@@ -1,0 +1,92 @@
+"""Both passes at once, where each output is the mean of its own two by two pixels.
+
+It is called as in `corners.py`, but its columns are just their number. It needs no tables, and so runs at about the
+speed of memory. The results are those of the two passes, whose sums of halves are exact for integers.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...simd.isa import add_word_pairs, convert, dot_byte_pairs
+from ...simd.kinds import F32, I8, I16, U16
+from ...simd.language import inline, native, op
+from ...simd.loops import overlapping
+from ...simd.ops import BLOCK, at, prefetch, splat
+from ...simd.records import read
+from ...simd.target import VECTOR
+from ...simd.values import Vec
+from .arithmetic import Form
+from .blend import Taps, as_unsigned, finish
+from .corners import Rows
+from .pairs import sum_taps
+
+
+def can_halve(form: Form) -> bool:
+    """Whether a second pass of this form has the only rounding to integers, and adds nothing."""
+    if form.sums.is_float:
+        return form.rounding == "even" and form.dst.size > 1
+    return form.zero == 0 or form.rounding == "down"
+
+
+def _float_means(form: Form, rows: list[Vec], lefts: list[int], channels: int, vertical_first: bool) -> Any:
+    def mean(two: list[Vec]) -> Any:
+        return sum_taps(two, (0.5, 0.5))
+
+    def across(row: Vec) -> Any:
+        return mean([row[lefts], row[[left + channels for left in lefts]]])
+
+    rows = [convert(row, form.sums) for row in rows]
+    return convert(across(mean(rows)) if vertical_first else mean([*map(across, rows)]), form.dst)
+
+
+def _integer_means(form: Form, rows: list[Vec], lefts: list[int], channels: int, taps: Taps) -> Any:
+    rows = [row[[left + tap for left in lefts for tap in (0, channels)]] for row in rows]
+    if form.dst.size == 1:
+        quarter = 1 if form.rounding == "down" else -32  # with the sign and the fraction bits that `finish` expects
+        upper, lower = (dot_byte_pairs(as_unsigned(row), splat(quarter, I8, row.lanes)) for row in rows)
+        return finish(form, (upper + lower,), taps, 0)[0]
+    flip = I16.min * (form.dst is U16)
+    upper, lower = (add_word_pairs(row.view(I16) ^ flip) for row in rows)
+    return (convert((upper + lower).to(F32) * 0.25, I16) ^ flip).view(form.dst)
+
+
+def _halver(form: Form, channels: int, vertical_first: bool, pixels: int, is_widest: bool) -> Callable[..., None]:
+    """The function that makes so many pixels a step, or fewer if the rows are narrow."""
+    narrower = _halver(form, channels, vertical_first, pixels // 2, False) if pixels > 1 else op(lambda *_: None)
+    kind, count, pixel_bytes = form.dst, pixels * channels, channels * form.dst.size
+    # A step that does not fill whole registers repeats its outputs until it does.
+    lanes = count if pixels * kind.size >= VECTOR else max(1 << (count - 1).bit_length(), BLOCK // kind.size)
+    lefts = [lane % count + lane % count // channels * channels for lane in range(lanes)]
+    prefetched = 4 * pixels * pixel_bytes * is_widest
+
+    @op
+    def step(taps: Taps, src: Vec, pitch: Vec, dst: Vec) -> None:
+        square = form, [at(row, kind).load(2 * count) for row in (src, src + pitch)], lefts, channels
+        means = _float_means(*square, vertical_first) if kind.is_float else _integer_means(*square, taps)
+        at(dst, kind).store(means[:count])
+
+    @inline
+    def halve_rows(taps: Taps, src: int, pitch: int, dst: int, dst_pitch: int, height: int, width: int) -> None:
+        if width < pixels:
+            narrower(taps, src, pitch, dst, dst_pitch, height, width)
+            return
+        for y in range(height):
+            upper = src + 2 * y * pitch
+            for x in overlapping(width, pixels):
+                prefetch(upper + 2 * pitch + 4 * x * pixel_bytes, prefetched)  # the next two rows, as one run
+                step(taps, upper + 2 * x * pixel_bytes, pitch, dst + y * dst_pitch + x * pixel_bytes)
+
+    return halve_rows
+
+
+@native
+def halving(form: Form, channels: int, vertical_first: bool) -> Callable[..., None]:
+    """`form` is the second pass's."""
+    pixels = VECTOR // (form.dst.size * (1 if channels == 3 else channels))
+    halve_rows = _halver(form, channels, vertical_first, pixels, True)
+
+    def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, width: int) -> None:
+        taps = read(Taps, read(Rows, args).taps)
+        halve_rows(taps, src + taps.first[begin] * pitch, pitch, dst, dst_pitch, end - begin, width)
+
+    return entry
