@@ -183,6 +183,20 @@ def test_is_right_on_rows_of_many_strips(rng, method, dtype):
         assert_right(src, (new_height, int(width * pick(rng, [0.15, 0.4, 0.8, 1.3]))), method=method)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32"])
+def test_long_filters_give_the_same_bytes_in_bands_as_on_narrow_rows(rng, dtype):
+    for width, like in [(1030, None), (2500, "pillow"), (8250, None), (8300, None)]:
+        src, method = (
+            noise(rng, (int(rng.integers(100, 160)), width), dtype),
+            pick(rng, ["bilinear", "bicubic", "area"]),
+        )
+        if src.dtype.kind == "f":
+            src[rng.random(src.shape) < 0.001] = np.inf
+        shrink = partial(px.resize, method=method, like=like)
+        parts = [shrink(part, (2, part.shape[1])) for part in np.array_split(src, 100, axis=1)]
+        assert_same_bytes(shrink(src, (2, width)), np.hstack(parts))
+
+
 @pytest.mark.parametrize(("method", "dtype"), [*product(METHODS, DTYPES), ("nearest", "complex128")])
 def test_many_small_planes_give_the_bytes_of_each_alone(rng, method, dtype):
     for _ in range(20):

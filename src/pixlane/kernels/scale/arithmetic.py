@@ -50,6 +50,11 @@ class Form(Static):
         """Elements in one step of a pass across lines."""
         return 16 if self.sums is F64 else 32
 
+    @once
+    def sum_size(self) -> int:
+        """Bytes that the sums of one element take."""
+        return self.sums.size * (1 + self.split)
+
 
 @cache
 def form(src: Kind, sums: Kind, dst: Kind, rounding: str, split: bool = False, zero: int | None = None) -> Form:

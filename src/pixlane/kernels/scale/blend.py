@@ -11,215 +11,23 @@ writes outputs begin..end from `dst` on. Lines have `width` elements, at least t
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ...simd.isa import (
-    accumulate_rows,
-    convert,
-    multiply_add,
-    multiply_high,
-    multiply_high_rounded,
-    narrow_sums,
-    ordered_sums,
-    raised_where,
-    round_to_int,
-    saturate,
-    splat_doubled,
-)
-from ...simd.kinds import F32, I8, I16, I32, U8
+from ...simd.kinds import I16, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import all_lanes, at, load_constant, minimum, prefetch, select, splat, when
-from ...simd.records import Address, Int32s, read
+from ...simd.ops import address_of, at, minimum, prefetch, select
+from ...simd.records import read
+from ...simd.system import stack
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ...simd.values import Ptr, Vec, as_value, joined
-from ..quantization.convert import as_codes
+from ...simd.values import Vec
 from ..rows.stage import scatter, spaced
-from .arithmetic import Form, Pass
-from .fixed import encoded
-from .weights import Table
+from .arithmetic import Form
+from .sums import Taps, adding, finish, is_plain, start
 
 STORE_AHEAD = 2048  # bytes to prefetch: the hardware does too little for stores
 # Long lines go a strip at a time, so that what the next outputs read again is still in the L1 cache.
 TAPS_BYTES, LEAST_STRIP = 12 << 10, 1024  # all of an output's taps, and one of them
-
-
-class Taps(NamedTuple):
-    first: Int32s
-    length: int
-    weights: Address  # [output, tap]: floats, or the words that `fixed.py` describes
-    stride: int  # weights for each output
-    bias: Address  # [output]: what is added to its sum, in the type of the weights
-    fraction_bits: int
-    low_bits: int
-    zero_point: int
-
-
-def taps_for(table: Table, how: Pass) -> Taps:
-    form, encoding, bits = how.form, how.encoding, how.fraction_bits
-    if form.sums.is_float:
-        with np.errstate(over="ignore", invalid="ignore"):
-            weights = (table.weights * how.gain).astype(form.sums.dtype)
-            bias = np.full(len(weights), how.offset + 0.0, form.sums.dtype)
-            if how.constant:  # which may be NaN
-                bias[...] = np.where(table.outside, table.outside * how.constant * how.gain, 0) + how.offset
-    else:
-        weights, sums, _ = encoded(table, encoding)
-        # In int16, the bias joins sums that have lost bits: those of the low parts, or 15 of each product.
-        unit = 2.0 ** (encoding.bits - (0 if form.sums is I32 else bits if form.split else 15))
-        half = 1 << bits - 1
-        rounding = {(I32, "up"): half, (I16, "even"): half - 1}.get((form.sums, form.rounding), 0)
-        bias = np.empty(len(weights), np.int32)
-        bias.fill(round(how.offset * unit) + rounding)
-        if how.constant:
-            shares = np.where(table.outside, 1 - sums / (1 << encoding.bits), 0)
-            bias[...] = bias + np.rint(shares * how.constant * unit).astype(np.int64)  # it may wrap; the sum will fit
-    return Taps(table.first, table.taps, weights, weights.shape[1], bias, bits, encoding.low_bits, how.zero_point)
-
-
-def as_unsigned(pixels: Vec) -> Vec:
-    return (pixels ^ -128).view(U8) if pixels.kind is I8 else pixels
-
-
-def join_bytes(form: Form, high: Vec, low: Vec, fraction_bits: Any) -> Any:
-    """The sums of split int8 weights as one. `high` is negated, and already has the output's scale."""
-    fraction = low >> fraction_bits if form.rounding == "down" else multiply_high_rounded(low, 1 << 15 >> fraction_bits)
-    return fraction - high
-
-
-def _bias(form: Form, taps: Taps, output: Vec, lanes: int) -> Any:
-    return splat(load_constant(at(taps.bias, form.sums if form.sums.is_float else I32) + output, 0), form.sums, lanes)
-
-
-@op
-def start(form: Form, taps: Taps, output: Vec, lines: tuple[Vec, ...], lanes: int) -> Any:
-    """A vector of sums for each line."""
-    if form.split or form.rounding == "down" or form.zero is not None:
-        return (splat(0, form.sums, lanes * (1 + form.split)),) * len(lines)
-    return (_bias(form, taps, output, lanes),) * len(lines)
-
-
-def _add_floats(form: Form, sums: tuple[Vec, ...], weight: Ptr, addresses: list[Vec], is_plain: Any) -> Any:
-    def added() -> tuple[Vec, ...]:
-        values = (convert(at(address, form.src).load(sums[0].lanes), form.sums) for address in addresses)
-        return tuple(
-            multiply_add(value, load_constant(weight, 0), old) for value, old in zip(values, sums, strict=True)
-        )
-
-    # 0 * NaN is NaN, so a tap without weight must not be read.
-    has_weight = load_constant(weight, 0) != 0
-    return when(has_weight | is_plain, added, sums) if form.src.is_float else added()
-
-
-def add_short(form: Form, sums: Vec, row: Vec, weight: Vec) -> Vec:
-    """One tap of a sum that is int16 throughout."""
-    product: Vec = (multiply_high if form.rounding == "down" else multiply_high_rounded)(row, weight)
-    # Only OpenCV's weights are not negated. Sums without a bias stay negated until they are rounded.
-    return sums - product if form.rounding == "even" and form.zero is None else sums + product
-
-
-def _add_integers(form: Form, sums: Vec, weights: Ptr, addresses: list[Vec]) -> Vec:
-    lanes = sums.lanes // (1 + form.split)
-    rows = [as_unsigned(at(address, form.src).load(lanes)) for address in addresses]
-    if form.sums is form.src:
-        for k, row in enumerate(rows):
-            sums = add_short(form, sums, row, splat_doubled(weights + k, lanes))
-        return sums
-    halves = sums.pieces(lanes * form.sums.size)
-    for k in range(0, len(rows), 2):  # an odd last tap pairs with itself, at weight 0
-        a, b = rows[k], rows[min(k + 1, len(rows) - 1)]
-        halves = [accumulate_rows(half, a, b, weights + k + index) for index, half in enumerate(halves)]
-    return joined(halves)
-
-
-@op
-def add_taps(
-    form: Form, sums: Any, weights: Ptr, lines: tuple[Vec, ...], offset: Vec, step: Vec, count: int, is_plain: Any
-) -> Any:
-    """Add `count` taps to each line's sums. The first has an even number and lies at `offset`."""
-    offsets = [offset + step * k for k in range(count)]
-    if not form.sums.is_float:
-        pairs = zip(sums, lines, strict=True)
-        return tuple(_add_integers(form, old, weights, [line + place for place in offsets]) for old, line in pairs)
-    for k, place in enumerate(offsets):
-        sums = _add_floats(form, sums, weights + k, [line + place for line in lines], is_plain)
-    return sums
-
-
-@op
-def finish(form: Form, sums: tuple[Vec, ...], taps: Taps, output: Vec) -> tuple[Vec, ...]:
-    return tuple(_finish(form, line, taps, output) for line in sums)
-
-
-def _round_negated(form: Form, sums: Vec) -> Any:
-    """The multiplication rounds halves up, so the ties above an even level move down first.
-
-    Those have the low byte 0xC0. No sum has the high byte 0x7F.
-    """
-    halves, tie = sums.view(I8), splat(0x7FC0, I16, sums.lanes).view(I8)
-    nudged = raised_where(halves == tie, halves)
-    levels = saturate(multiply_high_rounded(nudged.view(I16), -(1 << 15 - 7)), I8 if form.zero else U8)
-    return levels if levels.kind is form.dst else (levels.view(I8) ^ -128).view(form.dst)
-
-
-def _finish(form: Form, sums: Vec, taps: Taps, output: Vec) -> Any:
-    bits = taps.fraction_bits
-    if form.rounding == "rescale":
-        return as_codes(sums, taps.zero_point, form.dst)
-    if form.sums.is_float:
-        return convert(sums, form.dst)
-    if form.zero is not None:
-        return _round_negated(form, sums)
-    if form.split:
-        high, low = sums[: sums.lanes // 2], sums[sums.lanes // 2 :]
-        bias = _bias(form, taps, output, high.lanes)
-        if form.sums is I16:
-            return ordered_sums(join_bytes(form, high << taps.low_bits - bits, low, bits) + bias)
-        sums = (high << taps.low_bits) + low + bias
-    if form.rounding == "down":
-        return saturate(multiply_high_rounded(sums, 1 << 15 - 2), U8)
-    if form.rounding == "up":
-        return narrow_sums(sums >> bits, form.src, form.dst)
-    if form.sums is I16:  # the bias brought a tie to one short of the next level; an odd level takes it there
-        centred = saturate(sums + (sums >> bits & 1) >> bits, I8)
-    else:  # the way through float32 is the shortest that sends ties to even
-        centred = narrow_sums(round_to_int(sums.to(F32) * (1.0 / splat(1 << bits, F32, 0))), I16, I8)
-    return centred if form.dst is I8 else (centred ^ -128).view(U8)
-
-
-@op
-def is_plain(form: Form, taps: Taps, output: Vec, count: int) -> Any:
-    """Whether the output has this many taps, none of which must be skipped."""
-    if not form.src.is_float:
-        return taps.length == count
-
-    def have_weight() -> tuple[Vec]:
-        return (all_lanes(load_constant(at(taps.weights, form.sums) + output * count, count) != 0),)
-
-    return when(taps.length == count, have_weight, (as_value(False),))[0]
-
-
-def summing(form: Form, lanes: int) -> Callable[..., Any]:
-    """The function that makes `lanes` finished elements of one output, for each of some lines."""
-    weight_kind = form.sums if form.sums.is_float else I32
-
-    @inline
-    def weighted_sum(taps: Taps, plain: int, output: int, lines: tuple[int, ...], offset: int, step: int) -> Any:
-        """`plain` is 0 or a constant for which `is_plain` holds. Then no loop and no test remains."""
-        sums = start(form, taps, output, lines, lanes)
-        weights = at(taps.weights, weight_kind) + output * taps.stride
-        if plain:
-            sums = add_taps(form, sums, weights, lines, offset, step, 2, True)
-            if plain == 4:
-                sums = add_taps(form, sums, weights + 2, lines, offset + 2 * step, step, 2, True)
-        else:
-            for k in range(0, taps.length - 1, 2):
-                sums = add_taps(form, sums, weights + k, lines, offset, step, 2, False)
-                offset = offset + 2 * step
-            if taps.length & 1:
-                sums = add_taps(form, sums, weights + (taps.length - 1), lines, offset, step, 1, False)
-        return finish(form, sums, taps, output)
-
-    return weighted_sum
+# More taps than these leave nothing there to read again, and are too many lines at once for the CPU to prefetch.
+# They go a band at a time along long strips, which is up to twice as quick.
+MOST_TAPS, BAND_TAPS, KEPT_BYTES = 48 if VECTOR == 64 else 32, 16, 32 << 10
 
 
 @op
@@ -234,52 +42,98 @@ def coming(taps: Taps, output: Vec, begin: Vec, end: Vec, left: Vec, right: Vec)
     return following + taps.length - count, select(is_last, right, left), count
 
 
-@native
-def blend(form: Form) -> Callable[..., None]:
-    lanes, src_size, dst_size = form.lanes, form.src.size, form.dst.size
-    weighted_sum = summing(form, lanes)
-    # Two steps at a time halve the loops' overhead, where there are registers for their sums.
-    # They are one vector where that takes both to fill a register. Otherwise, apart, they spill less.
-    pieces, wide_sum = (1, summing(form, 2 * lanes)) if lanes < VECTOR else (2, weighted_sum)
-    wide_reads, wide_writes = 2 * lanes * src_size, 2 * lanes * dst_size
-    has_room = 2 * lanes * form.sums.size * (1 + form.split) <= REGISTER_BYTES // 2
+class _Band(NamedTuple):
+    """The taps begin..end of one output, along a strip."""
+
+    output: int
+    begin: int
+    end: int
+    line: int  # of tap `begin`
+    step: int
+    dst: int
+
+
+@op
+def resumed(fresh: tuple[Vec, ...], address: Vec) -> Any:
+    return tuple((at(address, like.kind) + k * like.lanes).load(like.lanes) for k, like in enumerate(fresh))
+
+
+def _stepping(form: Form, lanes: int, pieces: int) -> Callable[..., None]:
+    added, src_size = adding(form), form.src.size
+    src_bytes, dst_bytes, sum_bytes = lanes * src_size, lanes * form.dst.size, lanes * form.sum_size
 
     @inline
-    def blend_line(
-        taps: Taps, plain: int, output: int, line: int, step: int, dst: int, width: int, soon: int, soon_lines: int
-    ) -> None:
+    def step(taps: Taps, plain: int, band: _Band, x: int, kept: int) -> None:
+        """The sums wait at `kept` from one band to the next. It is 0 if there is just one."""
+        lines = spaced(band.line, src_bytes, pieces)
+        sums = start(form, taps, band.output, lines, lanes)
+        if band.begin:
+            sums = resumed(sums, kept)
+        sums = added(sums, taps, plain, band.output, lines, x * src_size, band.step, (band.begin, band.end))
+        if kept and band.end < taps.length:
+            scatter(spaced(kept, sum_bytes, pieces), 0, sums)
+        else:
+            scatter(spaced(band.dst, dst_bytes, pieces), x, finish(form, sums, taps, band.output))
+
+    return step
+
+
+@native
+def blend(form: Form) -> Callable[..., None]:
+    lanes, src_size, dst_size, sum_size = form.lanes, form.src.size, form.dst.size, form.sum_size
+    # Two steps at a time halve the loops' overhead, where there are registers for their sums.
+    # They are one vector where that takes both to fill a register. Otherwise, apart, they spill less.
+    one_step = _stepping(form, lanes, 1)
+    two_steps = _stepping(form, 2 * lanes, 1) if lanes < VECTOR else _stepping(form, lanes, 2)
+    wide_reads, wide_writes = 2 * lanes * src_size, 2 * lanes * dst_size
+    has_room, has_bands = 2 * lanes * sum_size <= REGISTER_BYTES // 2, form.src is not I16 or form.sums is not I16
+    band_step, band_lanes = (two_steps, 2 * lanes) if has_room else (one_step, lanes)
+    kept_bytes = KEPT_BYTES + 4 * lanes * sum_size + 64  # the last strip takes in what is too short for another
+
+    @inline
+    def blend_line(taps: Taps, plain: int, whole: _Band, width: int, soon: int, soon_lines: int) -> None:
         # Short of a cache line, a store that straddles two vectors' places takes up to five times as long.
-        x = skipped = (-dst & VECTOR - 1) // dst_size if plain and VECTOR < 64 and width >= 8 * lanes else 0
+        x = skipped = (-whole.dst & VECTOR - 1) // dst_size if plain and VECTOR < 64 and width >= 8 * lanes else 0
         while has_room and x + 2 * lanes <= width:
             for k in range(soon_lines):
-                prefetch(soon + k * step + x * src_size, wide_reads)
-            both = wide_sum(taps, plain, output, spaced(line, lanes * src_size, pieces), x * src_size, step)
-            scatter(spaced(dst, lanes * dst_size, pieces), x, both)
+                prefetch(soon + k * whole.step + x * src_size, wide_reads)
+            two_steps(taps, plain, whole, x, 0)
             if plain:
-                prefetch(dst + x * dst_size + STORE_AHEAD, wide_writes)
+                prefetch(whole.dst + x * dst_size + STORE_AHEAD, wide_writes)
             x += 2 * lanes
         while x < width + lanes * int(skipped > 0):  # the end of the line, and then any of its start
-            place = min(x, width - lanes) if x < width else 0
-            scatter((dst,), place, weighted_sum(taps, plain, output, (line,), place * src_size, step))
+            one_step(taps, plain, whole, min(x, width - lanes) if x < width else 0, 0)
             x += lanes
+
+    @inline
+    def blend_bands(taps: Taps, whole: _Band, width: int) -> None:
+        kept = address_of(stack(U8, kept_bytes)) + 63 & -64
+        for k in range(0, taps.length, BAND_TAPS):
+            end = min(k + BAND_TAPS, taps.length)
+            band = _Band(whole.output, k, end, whole.line + k * whole.step, whole.step, whole.dst)
+            for x in range(0, width, band_lanes):
+                band_step(taps, 0, band, min(x, width - band_lanes), kept + x * sum_size)
 
     def entry(args: int, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int, width: int) -> None:
         taps, left = read(Taps, args), 0
-        strip = max(TAPS_BYTES // taps.length & -256, LEAST_STRIP) // src_size
+        in_bands = has_bands and taps.length > MOST_TAPS and width * src_size > LEAST_STRIP
+        strip = KEPT_BYTES // sum_size if in_bands else max(TAPS_BYTES // taps.length & -256, LEAST_STRIP) // src_size
         while left < width:
             right = left + strip - (src + left * src_size & 63) // src_size  # the next strip starts on a cache line
             right = right if right + 2 * lanes <= width else width
             for output in range(begin, end):
                 line = src + taps.first[output] * src_step + left * src_size
                 target = dst + (output - begin) * dst_step + left * dst_size
+                whole = _Band(output, 0, taps.length, line, src_step, target)
                 if is_plain(form, taps, output, 2):
-                    blend_line(taps, 2, output, line, src_step, target, right - left, 0, 0)
+                    blend_line(taps, 2, whole, right - left, 0, 0)
                 elif is_plain(form, taps, output, 4):
-                    blend_line(taps, 4, output, line, src_step, target, right - left, 0, 0)
+                    blend_line(taps, 4, whole, right - left, 0, 0)
+                elif in_bands:
+                    blend_bands(taps, whole, right - left)
                 else:
                     row, x, count = coming(taps, output, begin, end, left, right) if width > strip else (0, 0, 0)
-                    soon = src + row * src_step + x * src_size
-                    blend_line(taps, 0, output, line, src_step, target, right - left, soon, count)
+                    blend_line(taps, 0, whole, right - left, src + row * src_step + x * src_size, count)
             left = right
 
     return entry

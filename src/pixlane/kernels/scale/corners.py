@@ -20,8 +20,8 @@ from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.lookup import Lookups, sweeper
 from .arithmetic import Form
-from .blend import Taps, add_short, finish, start
 from .pairs import sum_taps, tap_fetcher
+from .sums import Taps, add_short, finish, start
 
 # A tap without weight must not read a NaN. It repeats the other tap, at a weight too small to change any value.
 NO_WEIGHT = 1e-30

@@ -12,11 +12,11 @@ from ..rows.pick import copy_stage
 from ..rows.stage import Row
 from .arithmetic import Arithmetic, Axis, Pass, arithmetic_for
 from .axes import OpenCvPair
-from .blend import taps_for
 from .corners import Rows
 from .info import Recipe
 from .one_pass import LOOKED_UP_READS, Passes
 from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
+from .sums import taps_for
 from .ways import Ends, Span, Way, by_filters, by_picking
 
 NANOSECONDS_PER_BYTE = 0.012  # of work

@@ -16,9 +16,9 @@ from ...simd.records import read
 from ...simd.target import VECTOR
 from ...simd.values import Vec
 from .arithmetic import Form
-from .blend import Taps, as_unsigned, finish
 from .corners import Rows
 from .pairs import sum_taps
+from .sums import Taps, as_unsigned, finish
 
 
 def can_halve(form: Form) -> bool:

@@ -17,11 +17,12 @@ from ..rows.lookup import LONGEST_ROW, MOST_REACH, PART, WINDOW
 from ..rows.stage import Stage
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from .arithmetic import Pass
-from .blend import Taps, blend, taps_for
+from .blend import blend
 from .neighbours import neighbours_stage
 from .pairs import pairs_stage
 from .pixels import pixels_stage
 from .runs import runs_stage
+from .sums import Taps, taps_for
 from .weights import Table
 from .windows import windows_stage
 

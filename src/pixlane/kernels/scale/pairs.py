@@ -28,7 +28,7 @@ from ..rows.lookup import (
 )
 from ..rows.stage import GROUP, Stage, grouped_stage
 from .arithmetic import Form, Pass
-from .blend import as_unsigned, join_bytes, taps_for
+from .sums import as_unsigned, join_bytes, taps_for
 from .weights import Table
 
 LOW_BITS = 7  # two taps always leave room for this many

@@ -11,7 +11,8 @@ from ...simd.system import call
 from ...simd.target import REGISTER_BYTES, VECTOR
 from ..rows.stage import GROUP, Stage, grouped_stage, row_stage, scatter
 from .arithmetic import Form, Pass
-from .blend import Taps, blend, is_plain, summing, taps_for
+from .blend import blend
+from .sums import Taps, is_plain, summing, taps_for
 from .weights import Table
 
 

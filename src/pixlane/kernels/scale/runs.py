@@ -24,7 +24,7 @@ from ...simd.values import Vec, joined
 from ..rows.lookup import USUAL_TWO, WINDOW, Lookups, covering, filler, gather, plan_program
 from ..rows.stage import GROUP, Stage, grouped_stage
 from .arithmetic import Form, Pass
-from .blend import Taps, as_unsigned, join_bytes, taps_for
+from .sums import Taps, as_unsigned, join_bytes, taps_for
 from .weights import Table
 
 LANES = VECTOR // BYTE_RUN

@@ -21,9 +21,9 @@ from ...simd.target import VECTOR
 from ...simd.values import Vec
 from ..rows.stage import grouped_stage
 from .arithmetic import Form, Pass
-from .blend import Taps, finish, taps_for
 from .corners import Rows
 from .pairs import sum_taps
+from .sums import Taps, finish, taps_for
 from .weights import Table
 
 SOURCES = 8  # rows that share a step's tables in one pass
