@@ -45,7 +45,7 @@ VARIANTS = {
     "pick": pick_bytes(),
     "transpose words": transposer(U16),
     "transpose bytes": transposer(U8),
-    "ending": ending(F32, 3, False),
+    "ending": ending(F32, 3, True, False),
     "yuv": yuv_to_rgb("nv12", True),
     "roi channels": pool_channels(form_for(F32, False), 32, False),
     "roi planes": pool_planes(form_for(F32, False), 8, True),
