@@ -297,7 +297,10 @@ def load_blocks(addresses: Sequence[Any], kind: Kind, size: int = BLOCK) -> Vec:
 def _low_and_high(low: Vec, high: Vec) -> Vec:
     """The low half of one AVX2 register and the high half of another, as a blend that LLVM cannot turn into inserts."""
     signature = ir.FunctionType(low.ir.type, [low.ir.type] * 2)
-    return low.like(builder().asm(signature, "vpblendd $$240, $2, $1, $0", "=x,x,x", [low.ir, high.ir], False))
+    blend = builder().asm(signature, "vpblendd $$240, $2, $1, $0", "=x,x,x", [low.ir, high.ir], False)
+    # Without these, no load that follows it leaves a loop. llvmlite's `add` does not know the last.
+    blend.attributes.update(["readnone", "nounwind", "willreturn"])
+    return low.like(blend)
 
 
 @op
