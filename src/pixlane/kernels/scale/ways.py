@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.kernel import choose
-from ..rows.lookup import SHORTEST_ROW
+from ...simd.target import VECTOR
+from ..rows.lookup import SHORTEST_ROW, swept_width
 from ..rows.pick import pick_stage, repeat_rows
 from ..rows.planar import is_deep_planar
 from ..rows.stage import Row, Stage
@@ -90,11 +91,13 @@ def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
     """If it `repeats`, a row that comes several times is picked once and then copied."""
     source = ends.source
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
-    first = [ends.decode] if ends.decode else []
+    first, pixel_bytes = [ends.decode] if ends.decode else [], source.channels * source.itemsize
+    if not is_whole and LEAST_LOOKED_UP <= len(columns) < (filling := -(-swept_width(0, VECTOR) // pixel_bytes)):
+        columns = columns.take(np.arange(filling), mode="clip")  # a last stage then copies just the true ones
     is_short = source.size < SHORTEST_ROW and len(columns) >= LEAST_LOOKED_UP  # a copy has room for a window
     if not is_whole and (is_short or (is_deep_planar(source) and 8 * len(columns) > source.pixels)):
         first.append(pick_stage(source, None))
-        source = Row.dense(max(-(-SHORTEST_ROW // (source.channels * source.itemsize)), source.pixels), *source[1:3])
+        source = Row.dense(max(-(-SHORTEST_ROW // pixel_bytes), source.pixels), *source[1:3])
         pick = pick_stage(source, columns)._replace(reads=source.size)
     else:
         pick = pick_stage(source, None if is_whole else columns)
