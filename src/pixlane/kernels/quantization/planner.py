@@ -24,6 +24,7 @@ from .parameters import BAD_SCALE, Codes, Fixed, Given, fixed_parameters, given_
 
 ENDLESS = 1 << 60  # the width where no chunk is cut short
 TILE_WIDTH = 64  # elements along the result's rows
+SHORT_MIRROR = 256  # elements; shorter mirrored rows are picked several at a time
 FLOATS = ("float16", "float32", "float64")
 CODES = ("uint8", "int8", "uint16", "int16")
 LIKES = (None, "onnx", "onnxruntime", "acl", "torch")
@@ -106,10 +107,11 @@ def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
     dims = merged(sorted(dims, key=lambda dim: abs(dim.dst))) or [Dim(1, src_size, dst_size)]
     # A short innermost axis joins the next if it can, although the channel then changes along the way.
     whole, run, inner = merged(dim._replace(other=0) for dim in dims), 0, dims[0]
-    if inner.src == -src_size and inner.size >= LANES:
-        return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size)
-    if dims[1:] and whole[0].size < LANES and dims[1].dst == inner.size * inner.dst:
+    is_mirrored = inner.src == -src_size
+    if dims[1:] and whole[0].size < (SHORT_MIRROR if is_mirrored else LANES) and dims[1].dst == inner.size * inner.dst:
         return _picked(inner, dims[1], dims[2:], src_size)
+    if is_mirrored and inner.size >= LANES:
+        return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size)
     if inner.src != src_size and (tiled := _in_tiles(dims, src_size, dst_size)):
         return tiled
     if inner.other or (axis is not None and inner.size < 2 * LANES and whole[0].size > inner.size):

@@ -169,11 +169,12 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
     target = Row.dense(source.pixels if columns is None else len(columns), source.channels, source.itemsize)
     low, high = source.extent
     span = 0 if columns is None else abs(int(columns[-1] - columns[0]) * source.pixel_stride)
+    has_runs = source.channels >= 4 and 0 < -source.channel_stride <= 2 * source.itemsize  # as in mirrored rows
     if (
         (columns is None and (source.is_dense or is_deep_planar(source)))
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < SHORTEST_ROW
-        or abs(source.pixel_stride) >= 64  # a window would find a single element
+        or (abs(source.pixel_stride) >= 64 and not has_runs)  # a window would find a single element
         or (WINDOW >= 64 and span >= 96 * target.pixels)  # or fetch two cache lines for each pixel
         or not _can_write(target)
     ):
