@@ -205,6 +205,7 @@ def test_many_small_planes_give_the_bytes_of_each_alone(rng, method, dtype):
         options = random_options(rng, method)
         want = np.array([px.resize(plane, size, **options) for plane in src])
         assert_same_bytes(px.resize(src, size, layout=layout, **options), want)
+        assert_same_bytes(px.resize(scrambled(rng, src), size, layout=layout, **options), want)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])

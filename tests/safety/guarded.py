@@ -76,6 +76,9 @@ def small_planes(rng, width):
         options = {"size": size, "method": pick(rng, ["nearest", "bilinear", "bicubic"]), "layout": "CHW"}
         yield check(lambda src, out=None, options=options: px.resize(src, out=out, **options), src)
         yield check(lambda src, out=None, options=options: px.resize(src.swapaxes(1, 2), out=out, **options), src)
+        for layout in ("CHW", "HWC"):
+            stepped = options | {"layout": layout}
+            yield check(lambda src, out=None, options=stepped: px.resize(src[..., ::2], out=out, **options), src)
         yield check(lambda src: px.min_max(src, 1), noise(rng, (rng.integers(128, 300), width), dtype), has_out=False)
 
 

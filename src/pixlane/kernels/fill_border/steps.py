@@ -236,7 +236,7 @@ def border_steps(
     if any(value.tobytes()):
         return [rectangles()]
     count, height, pitch = math.prod(dst.shape[:row]), src.shape[row], dst.strides[row]
-    if are_small_planes(src, dst, row) and (whole := _looked_up_step(src, row, height, widths, mode, count)):
+    if are_small_planes(dst, row) and (whole := _looked_up_step(src, row, height, widths, mode, count)):
         return [whole]
     group = -(-GROUP_BYTES // pitch)
     if src.strides[row] > NARROW_BYTES or height < group or count * height < MANY_ROWS:

@@ -15,7 +15,7 @@ from ...simd.records import Address, Block
 from ...simd.target import VECTOR
 from ..min_max.planner import min_max_steps
 from ..min_max.scan import SCRATCH as MIN_MAX_SCRATCH
-from ..rows.pick import copy_stage, pick_stage
+from ..rows.pick import PAGE, copy_stage, pick_stage
 from ..rows.planar import is_deep_planar
 from ..rows.stage import GROUP, Row
 from ..rows.walk import Dim, count_items, merged, number_code
@@ -108,8 +108,10 @@ def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
     # A short innermost axis joins the next if it can, although the channel then changes along the way.
     whole, run, inner = merged(dim._replace(other=0) for dim in dims), 0, dims[0]
     is_mirrored = inner.src == -src_size
-    if dims[1:] and whole[0].size < (SHORT_MIRROR if is_mirrored else LANES) and dims[1].dst == inner.size * inner.dst:
-        return _picked(inner, dims[1], dims[2:], src_size)
+    if dims[1:] and dims[1].dst == inner.size * inner.dst:
+        is_close = abs(dims[1].src) < PAGE
+        if whole[0].size < (SHORT_MIRROR if is_mirrored and is_close else LANES):
+            return _picked(inner, dims[1], dims[2:], src_size)
     if is_mirrored and inner.size >= LANES:
         return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size)
     if inner.src != src_size and (tiled := _in_tiles(dims, src_size, dst_size)):

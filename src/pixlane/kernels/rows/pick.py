@@ -29,6 +29,7 @@ from .planar import is_deep_planar, planar_stage
 from .stage import ANY_ROWS, Row, Stage, grouped_stage
 
 LIBRARY_BYTES = 4 << 10  # beyond this, the C library copies faster than a loop of vectors
+PAGE = 4 << 10  # bytes; windows cover gaps between pixels, so those must be too short to hold one
 MANY_PLANES, SMALL_PLANE_BYTES = 16, 8 << 10  # enough to repay a table for the whole plane
 
 
@@ -153,10 +154,10 @@ def are_dense(*arrays: Any) -> bool:
     return all(each.strides == dense(each.shape, each.dtype).strides for each in arrays)
 
 
-def are_small_planes(src: Any, dst: Any, row: int) -> bool:
-    """Whether the planes, which start at axis `row`, are better treated as the rows of one image."""
+def are_small_planes(dst: Any, row: int) -> bool:
+    """Whether a result's planes, which start at axis `row`, are better treated as the rows of one image."""
     count, size = math.prod(dst.shape[:row]), math.prod(dst.shape[row:]) * dst.dtype.itemsize
-    return count >= MANY_PLANES and size <= SMALL_PLANE_BYTES and are_dense(src, dst)
+    return count >= MANY_PLANES and size <= SMALL_PLANE_BYTES and are_dense(dst)
 
 
 def _can_write(target: Row) -> bool:
@@ -169,12 +170,13 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
     target = Row.dense(source.pixels if columns is None else len(columns), source.channels, source.itemsize)
     low, high = source.extent
     span = 0 if columns is None else abs(int(columns[-1] - columns[0]) * source.pixel_stride)
-    has_runs = source.channels >= 4 and 0 < -source.channel_stride <= 2 * source.itemsize  # as in mirrored rows
+    has_runs = not source.has_dense_pixels and 0 < abs(source.channel_stride) <= 2 * source.itemsize
+    farthest = PAGE if has_runs and source.channels >= 4 else 64  # else a window would find a single element
     if (
         (columns is None and (source.is_dense or is_deep_planar(source)))
         or (source.has_dense_pixels and target.pixel_stride >= 16)  # a pixel is a vector already
         or high - low < SHORTEST_ROW
-        or (abs(source.pixel_stride) >= 64 and not has_runs)  # a window would find a single element
+        or abs(source.pixel_stride) >= farthest
         or (WINDOW >= 64 and span >= 96 * target.pixels)  # or fetch two cache lines for each pixel
         or not _can_write(target)
     ):

@@ -55,6 +55,11 @@ class Row(NamedTuple):
         return self.has_dense_pixels and (self.pixels == 1 or self.pixel_stride == self.channels * self.itemsize)
 
     @property
+    def is_scattered(self) -> bool:
+        """Whether its pixels are small, and each in a cache line of its own."""
+        return abs(self.pixel_stride) >= 64 > 4 * self.channels * self.itemsize
+
+    @property
     def extent(self) -> tuple[int, int]:
         """The offsets of its lowest byte and of the one after its highest."""
         across, down = (self.pixels - 1) * self.pixel_stride, (self.channels - 1) * self.channel_stride

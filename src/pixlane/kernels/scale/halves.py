@@ -130,7 +130,8 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = F
             arithmetic = arithmetic_for(recipe, vertical, horizontal)
         passes, how = _apart(arithmetic, square, reads, vertical.halves and horizontal.halves)
     rows = bottom - top
-    repeats = not passes and vertical.m >= 3 * vertical.n and horizontal.n >= 2 * horizontal.m
+    is_sparse, is_far = horizontal.n >= 2 * horizontal.m, ends.source.is_scattered  # which make a row slow to pick
+    repeats = not passes and (is_sparse or is_far) and vertical.m >= (1.2 if is_far else 3) * vertical.n
     across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK, repeats)
     down = _down(y, how, across.reading)
     work = across.work * (len(down.vertical.rows) or rows) + across.tap_work * rows * (vertical.taps + 1) * 0.6

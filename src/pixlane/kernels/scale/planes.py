@@ -1,4 +1,4 @@
-"""Many small, dense planes, resized as the rows of one image. Their own rows would leave most lanes empty.
+"""Many small planes, resized as the rows of one image. Their own rows would leave most lanes empty.
 
 A row is then a whole plane, and both passes run along it:
 
@@ -14,8 +14,9 @@ import numpy as np
 from ...runtime.kernel import choose
 from ...runtime.plan import Plan, dense
 from ...simd.records import Block
-from ..rows.pick import are_small_planes, pick_stage
+from ..rows.pick import PAGE, SMALL_PLANE_BYTES, are_small_planes, pick_stage
 from ..rows.stage import Row
+from ..rows.walk import Dim, merged
 from .arithmetic import Arithmetic, arithmetic_for
 from .axes import OpenCvPair
 from .halves import NANOSECONDS_PER_BYTE, completed
@@ -43,9 +44,9 @@ def _suits_filters(source: tuple[int, ...], size: tuple[int, ...], channels: int
     return channels <= 4 and math.prod(map(max, source, size)) * channels * itemsize <= most
 
 
-def _by_filters(down: Table, across: Table, arithmetic: Arithmetic, plane: Row, width: int) -> Way:
+def _by_filters(down: Table, across: Table, arithmetic: Arithmetic, ends: Ends, width: int) -> Way:
     """The pass down transposes, which takes pixels of every width without compiling more variants."""
-    (vertical_first, first, second), channels = arithmetic, plane.channels
+    (vertical_first, first, second), plane, channels = arithmetic, ends.source, ends.source.channels
     if vertical_first:
         rows = np.arange(len(down.first))
         job = RowJob(_along(rows, width, across), second, len(rows) * width, channels)
@@ -56,23 +57,44 @@ def _by_filters(down: Table, across: Table, arithmetic: Arithmetic, plane: Row, 
         vertical = transposed_stage(RowJob(down, second, len(rows), len(across.first) * channels))
     chosen = choose(HORIZONTAL_PASSES, job)
     stages = [vertical, chosen.function(job)] if vertical_first else [chosen.function(job), vertical]
-    return Way([], Line(), [pick_stage(plane, None)] * (stages[0].reads > plane.size) + stages, 0, chosen.name)
+    copies = [ends.decode] if ends.decode else [pick_stage(plane, None)] * (stages[0].reads > plane.size)
+    return Way([], Line(), copies + stages, 0, chosen.name)
+
+
+def _as_rows(src: Any, row: int) -> tuple[Row, int] | None:
+    """A plane as a row, and the pitch from each to the next, if a view's strides come to no more than that."""
+    dims, size = [Dim(*each, 0) for each in zip(src.shape, src.strides, strict=True)], src.dtype.itemsize
+    planes, inside = merged(reversed(dims[:row])), merged(reversed(dims[row:]))
+    if len(planes) > 1 or len(inside) > 2:
+        return None
+    channels, pixels = [Dim(1, size, 0)] * (2 - len(inside)) + inside
+    return Row(pixels.size, channels.size, size, pixels.src, channels.src), planes[0].src
+
+
+def _repays_copying(plane: Row, width: int, result_size: int) -> bool:
+    """Whether a view's rows are too narrow to be read as they lie, and most of them are needed."""
+    is_close = abs(plane.channel_stride) <= 2 * plane.itemsize and abs(plane.pixel_stride) < PAGE
+    return is_close and width <= 32 and plane.size <= min(8 * result_size, SMALL_PLANE_BYTES)
 
 
 def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) -> Plan | None:
     """For planes that start at axis `row`, if they suit."""
-    if not are_small_planes(src, dst, row):
+    if not are_small_planes(dst, row) or not (rows := _as_rows(src, row)):
+        return None
+    plane, pitch = rows
+    if not plane.is_dense and not _repays_copying(plane, src.shape[row + 1], dst.strides[row - 1]):
         return None
     count, pixel = math.prod(src.shape[:row]), (math.prod(src.shape[row + 2 :]), src.dtype.itemsize)
     source, size = src.shape[row : row + 2], dst.shape[row : row + 2]
     ends = Ends(Row.dense(math.prod(source), *pixel), Row.dense(math.prod(size), *pixel))
+    ends = ends if plane.is_dense else ends._replace(decode=pick_stage(plane, None))
     if y[0].picks and x[0].picks and not recipe.rescales:
         way = by_picking(np.ravel(_table_of(y).first.astype(np.int64)[:, None] * source[1] + _table_of(x).first), ends)
     elif _suits_filters(source, size, *pixel) and not isinstance(y[0].sampling, OpenCvPair):  # its taps leave the plane
-        way = _by_filters(_table_of(y), _table_of(x), arithmetic_for(recipe, y[0], x[0]), ends.source, source[1])
+        way = _by_filters(_table_of(y), _table_of(x), arithmetic_for(recipe, y[0], x[0]), ends, source[1])
     else:
         return None
-    half, rows = completed(way, ends, min(count, MAX_BLOCK)), Block(Vertical(0, 0, 1, np.arange(count)))
-    pipe = Pipe(0, 0, ends.source.size, half.block, rows, 0, ends.target.size, count, half.route.block)
+    half, down = completed(way, ends, min(count, MAX_BLOCK)), Block(Vertical(0, 0, 1, np.arange(count)))
+    pipe = Pipe(0, 0, pitch, half.block, down, 0, ends.target.size, count, half.route.block)
     step = shared_step(pipe, 1, 1, (0, 0, 0, 0), NANOSECONDS_PER_BYTE * half.work * count)
     return Plan((step,), dense(dst.shape, dst.dtype), half.route.held, name=way.name)

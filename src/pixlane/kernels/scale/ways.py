@@ -95,7 +95,8 @@ def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
     if not is_whole and LEAST_LOOKED_UP <= len(columns) < (filling := -(-swept_width(0, VECTOR) // pixel_bytes)):
         columns = columns.take(np.arange(filling), mode="clip")  # a last stage then copies just the true ones
     is_short = source.size < SHORTEST_ROW and len(columns) >= LEAST_LOOKED_UP  # a copy has room for a window
-    if not is_whole and (is_short or (is_deep_planar(source) and 8 * len(columns) > source.pixels)):
+    is_far = source.is_scattered and len(columns) > 1.2 * source.pixels
+    if not is_whole and (is_short or is_far or (is_deep_planar(source) and 8 * len(columns) > source.pixels)):
         first.append(pick_stage(source, None))
         source = Row.dense(max(-(-SHORTEST_ROW // pixel_bytes), source.pixels), *source[1:3])
         pick = pick_stage(source, columns)._replace(reads=source.size)
