@@ -95,12 +95,14 @@ def sum_runs(form: Form) -> Callable[..., None]:
             fill(sources, targets, plan, 1, 2)
         elif plan.rounds == 1 and runs == 3:
             fill(sources, targets, plan, 1, 3)
-        elif plan.rounds == USUAL_TWO and runs == 3 and HAS_WIDE_WINDOWS:
+        elif plan.rounds == USUAL_TWO and runs == 3:
             fill(sources, targets, plan, USUAL_TWO, 3)
-        elif plan.rounds == USUAL_TWO:
+        elif plan.rounds == USUAL_TWO and runs == 2 and not HAS_WIDE_WINDOWS:
+            fill(sources, targets, plan, USUAL_TWO, 2)
+        elif plan.rounds == USUAL_TWO and HAS_WIDE_WINDOWS:
             fill(sources, targets, plan, USUAL_TWO, runs)
-        else:
-            fill(sources, targets, plan, max(plan.rounds, 1), runs)  # which rules out the special numbers
+        else:  # the maximum tells LLVM that no special number is left
+            fill(sources, targets, plan, max(plan.rounds, 1) if HAS_WIDE_WINDOWS else plan.rounds, runs)
 
     return grouped_stage(Lookups, sweep)
 
