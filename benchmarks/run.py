@@ -1,4 +1,4 @@
-"""Time pixlane beside its peers. Without arguments, it rewrites docs/performance.md and its chart."""
+"""Time pixlane beside its peers. Without arguments, it rewrites this instruction set's page in docs."""
 
 import argparse
 import os
@@ -21,6 +21,7 @@ import pixlane as px
 from pixlane.simd.target import TARGET
 
 DOCS = Path(__file__).parents[1] / "docs"
+NAMES = {"avx512vbmi": "AVX-512", "avx2": "AVX2", "neon": "Neon"}
 QUICK = {"rounds": 3, "seconds": 0.006}  # for the hundreds of jobs in the sweep
 PACKAGES = [
     "numpy",
@@ -32,15 +33,6 @@ PACKAGES = [
     "onnxruntime",
     "cykooz.resizer",
 ]
-AVX2_ONLY = {
-    "NUMBA_CPU_NAME": "x86-64",
-    "NUMBA_CPU_FEATURES": "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+avx,+avx2,+fma,+f16c,+bmi,+bmi2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "OPENCV_IPP": "avx2",
-    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX512-CLX",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
-}
 START_UP = """
 import time
 start = time.perf_counter()
@@ -68,29 +60,6 @@ def run(suite, only="", **settings):
             results.append(measure(job, **settings))
             print(row(results[-1]), flush=True)
     return results
-
-
-def on_avx2(suite):
-    """The speed-ups. The libraries read their limits when they load, so this takes a process of its own."""
-    printed = subprocess.check_output([sys.executable, __file__, suite], env=os.environ | AVX2_ONLY, text=True)
-    return [float(speedup) for speedup in re.findall(r"([\d.]+)x \|$", printed, re.MULTILINE)]
-
-
-def sweep_on_avx2():
-    speedups = on_avx2("sweep")
-    return (
-        f"\n\nHeld to AVX2, the geometric mean is {statistics.geometric_mean(speedups):.1f}x, and "
-        f"{sum(speedup < 1 for speedup in speedups)} jobs are slower than a peer, the worst at {min(speedups):.2f}x."
-    )
-
-
-def with_avx2_column(rows):
-    speedups = on_avx2("headline")
-    cells = [" on AVX2 |", "--:|", *(f" {speedup:.2f}x |" for speedup in speedups)]
-    return "\n".join(line + cell for line, cell in zip(rows.splitlines(), cells, strict=True)) + (
-        "\n\nIn the last column, pixlane, OpenCV, torch and NumPy are held to AVX2 on the same CPU.\n"
-        f"ONNX Runtime cannot be. The column's geometric mean is {statistics.geometric_mean(speedups):.1f}x."
-    )
 
 
 def slow_corners(results):
@@ -171,14 +140,16 @@ def write_page():
         .read_text()
         .format(
             machine=f"{TARGET.cpu} ({TARGET.isa}), {os.cpu_count()} cores, Python {platform.python_version()}",
+            isa=NAMES.get(TARGET.isa, TARGET.isa),
+            revision=subprocess.getoutput("git describe --always --dirty"),
             versions=", ".join(f"{name} {version(name)}" for name in PACKAGES),
-            headline=with_avx2_column(table(headline)) if "avx512" in TARGET.isa else table(headline),
+            headline=table(headline),
             mean=statistics.geometric_mean(result.speedup for result in headline),
             ways_in=table(ways_in),
             raced=len(raced),
             swept=len(sweep),
             sweep_mean=statistics.geometric_mean(result.speedup for result in raced),
-            lost=(table(lost) if lost else "There are none.") + (sweep_on_avx2() if "avx512" in TARGET.isa else ""),
+            lost=table(lost) if lost else "There are none.",
             corners=slow_corners(sweep),
             threads=gain_table(second_thread(suites.headline)),
             long_jobs=len(long_gains),
@@ -190,8 +161,11 @@ def write_page():
             warm=warm,
         )
     )
-    (DOCS / "performance.md").write_text(page)
-    draw(headline)
+    if TARGET.isa == "avx512vbmi":  # the README shows this one
+        (DOCS / "performance.md").write_text(page)
+        draw(headline)
+    else:
+        (DOCS / f"performance-{TARGET.isa}.md").write_text(page)
 
 
 def main():

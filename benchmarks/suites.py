@@ -185,6 +185,8 @@ def sweep():
             yield jobs.resize(noise((520, 660, channels), dtype), size, method, antialias=False)
     for dtype, (source, size) in product(["uint8", "uint16"], [((480, 640), (240, 320)), ((1500, 30), (750, 15))]):
         yield jobs.resize(noise((*source, 1), dtype), size, "bilinear", False)
+    yield jobs.resize(noise((1080, 1920, 3), "uint8"), (540, 960), "area")
+    yield jobs.resize(noise((2, 64, 16, 16), "float32")[..., 1:15, 1:15], (7, 7), "bicubic", True, "NCHW")
     yield jobs.resize(noise((224, 224, 3), "uint8"), (224, 224), "bilinear", False)
     yield jobs.resize(noise((28, 28, 1), "uint8"), (224, 224), "nearest")
     yield jobs.resize(noise((4, 256, 11, 5), "float32"), (3, 1), "bilinear", False, "NCHW")
@@ -201,6 +203,7 @@ def sweep():
     picture = noise((301, 403, 3), "float32")
     for view, axis in [(picture[:, ::2], None), (picture[:, ::-1], 2), (picture.transpose(2, 0, 1), 0)]:
         yield jobs.quantize(view, axis)
+    yield jobs.quantize(noise((3000, 40), "float32")[:, ::-1], None)
     yield jobs.quantize(deep.transpose(0, 3, 1, 2), None)
     for dtype, axis in product(["uint8", "int16", "int64", "float16", "float32", "float64"], [None, 0, 1, 2, (0, 1)]):
         yield jobs.min_max(noise((301, 403, 3), dtype), axis)
