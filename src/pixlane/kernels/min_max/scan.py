@@ -28,6 +28,7 @@ from ..rows.transpose import TO_TILE
 from ..rows.walk import gatherer, locate
 
 AHEAD = 8192  # bytes to prefetch
+RUN_AHEAD = AHEAD if VECTOR == 64 else 1024  # along one run; further is a tenth slower on Zen 3
 LINE = 1024  # elements
 _LINE_BYTES = 8 * (LINE + 128)
 TILE_BYTES = 32 << 10  # for rows that are gathered or transposed
@@ -170,12 +171,12 @@ def scanner(scan: Scan) -> Callable[..., None]:
     @inline
     def extremes_of(column: int, count: int, pitch: int, last: int) -> Any:
         """Rows start every `pitch` bytes, but none after `last`."""
-        extremes = no_extremes(scan)
+        extremes, ahead = no_extremes(scan), RUN_AHEAD if pitch == step_bytes else AHEAD
         for row in range(0, count * pitch, 2 * pitch):
             one, two = column + min(row, last), column + min(row + pitch, last)
             extremes = with_rows(scan, extremes, one, two)
-            prefetch(one + AHEAD, step_bytes)
-            prefetch(two + AHEAD, step_bytes)
+            prefetch(one + ahead, step_bytes)
+            prefetch(two + ahead, step_bytes)
         return low_and_high(scan, extremes)
 
     @inline

@@ -22,7 +22,7 @@ from ..rows.walk import copy_elements, gatherer, locate
 
 LANES = max(32, VECTOR)
 CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, which share L1, and in others
-LOAD_AHEAD, STORE_AHEAD = 8192, 2048  # bytes to prefetch
+LOAD_AHEAD, STORE_AHEAD = 8192 if VECTOR == 64 else 2048, 2048  # bytes to prefetch, as suits Zen 5 and Zen 3
 SCRATCH = 3 * 8 * (CHUNK + LANES)
 # Beyond these, the reciprocal's parts could leave float32's normal range.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-60, 2.0**60
