@@ -82,7 +82,7 @@ def _halver(form: Form, channels: int, vertical_first: bool, pixels: int, is_wid
 @native
 def halving(form: Form, channels: int, vertical_first: bool) -> Callable[..., None]:
     """`form` is the second pass's."""
-    pixels = VECTOR // (form.dst.size * (1 if channels == 3 else channels))
+    pixels = max(VECTOR // (form.dst.size * (1 if channels == 3 else channels)), 1)
     halve_rows = _halver(form, channels, vertical_first, pixels, True)
 
     def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, width: int) -> None:
