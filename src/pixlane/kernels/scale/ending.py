@@ -1,6 +1,7 @@
 """The last stage of Preprocess: rows of 8-bit pixels to normalized values, in the model's order and layout."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,15 +90,12 @@ def _divided(values: Any, divisor: Any, reciprocal: Any) -> Any:
     return exact if TARGET.has_fma else values / divisor
 
 
-@op
-def finished(plan: _Ending, kind: Kind, channels: int, is_planar: bool, is_quick: bool, src: Any) -> Any:
+def _finished(kind: Kind, channels: int, is_planar: bool, is_quick: bool, plan: _Ending, src: Any) -> Any:
     lookups, lanes, results = 4 // kind.size, VECTOR // kind.size, []
     for vector in range(channels):
         # Planes take the same pixels, and so share their loads.
-        starts, patterns = (
-            plan.starts + vector * lookups * WINDOWS * (not is_planar),
-            plan.patterns + vector * lookups * VECTOR,
-        )
+        starts = plan.starts + (0 if is_planar else vector * lookups * WINDOWS)
+        patterns = plan.patterns + vector * lookups * VECTOR
         picked = [look_up(src, starts + k * WINDOWS, patterns + k * VECTOR, 0, 0) for k in range(lookups)]
         pixels = joined(picked).view(I32).to(F32)
         a, b, c = (load_constant(plan.terms + (vector * _TERMS + term) * lanes, lanes) for term in range(_TERMS))
@@ -137,36 +135,32 @@ def spliced(before: tuple[Vec, ...], after: tuple[Vec, ...], size: Any) -> Any:
 @native
 def ending(kind: Kind, channels: int, is_planar: bool, is_quick: bool) -> Callable[..., None]:
     lanes, size = VECTOR // kind.size, kind.size
+    finished = op(partial(_finished, kind, channels, is_planar, is_quick))
 
     @inline
     def write_rows(plan: _Ending, src: int, src_pitch: int, rows: Any, count: int, dst: int, dst_pitch: int) -> None:
         for row in range(count):
             source, target = src + rows[row] * src_pitch, dst + row * dst_pitch
             for x in overlapping(plan.pixels, lanes):
-                vectors = finished(plan, kind, channels, is_planar, is_quick, source + x * plan.pixel_bytes)
+                vectors = finished(plan, source + x * plan.pixel_bytes)
                 write_step(plan, target + x * plan.dst_pixel_bytes, vectors, _WHOLE, 0)
 
     @inline
     def stream_rows(plan: _Ending, src: int, src_pitch: int, rows: Any, count: int, dst: int, _: int) -> None:
         """Rows that follow each other in their planes go as one run of cache lines, with only its ends partial."""
         x = (-dst & 63) // size
-        vectors = finished(plan, kind, channels, is_planar, is_quick, src + rows[0] * src_pitch)
+        vectors = finished(plan, src + rows[0] * src_pitch)
         write_step(plan, dst, vectors, _FIRST_BYTES, x * size)
         for row in range(count):
             source, target = src + rows[row] * src_pitch, dst + row * plan.pixels * size
             while x < plan.pixels:
-                vectors, left = (
-                    finished(plan, kind, channels, is_planar, is_quick, source + x * plan.pixel_bytes),
-                    plan.pixels - x,
-                )
+                vectors, left = finished(plan, source + x * plan.pixel_bytes), plan.pixels - x
                 if left < lanes and row == count - 1:
                     write_step(plan, target + x * size, vectors, _FIRST_BYTES, left * size)
                     return
                 if left < lanes:  # the step before the next row's start reads the end of this one
                     following = src + rows[row + 1] * src_pitch - left * plan.pixel_bytes
-                    vectors = spliced(
-                        vectors, finished(plan, kind, channels, is_planar, is_quick, following), left * size
-                    )
+                    vectors = spliced(vectors, finished(plan, following), left * size)
                 write_step(plan, target + x * size, vectors, _STREAMED, 0)
                 x += lanes
             x -= plan.pixels
@@ -228,9 +222,5 @@ def ending_stage(
     geometry = pixels, source_channels, pixel_bytes, vector_bytes
     plan = _Ending(starts, patterns, terms, *geometry, scale, zero_point, streams)
     reads = (pixels + least_pixels(how.dtype)) * source_channels + WINDOW  # a streamed step can start at the last pixel
-    return Stage(
-        ending(kind_of(how.dtype), channels, plane_stride is not None, is_quick).address,
-        Block(plan),
-        reads,
-        pixels * pixel_bytes,
-    )
+    function = ending(kind_of(how.dtype), channels, plane_stride is not None, is_quick)
+    return Stage(function.address, Block(plan), reads, pixels * pixel_bytes)

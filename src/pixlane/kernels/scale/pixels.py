@@ -46,7 +46,7 @@ def blend_pixels(form: Form, lanes: int) -> Callable[..., None]:
 
 
 def pixel_lanes(form: Form, channels: int) -> int:
-    room = REGISTER_BYTES // (GROUP * form.sums.size * (1 + form.split))
+    room = REGISTER_BYTES // (GROUP * form.sum_size)
     lanes = max(VECTOR // form.sums.size, 8) if form.sums.is_float else max(min(VECTOR, room), 16)
     while lanes > channels:
         lanes //= 2

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.kernel import choose
+from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.target import VECTOR
-from ..rows.lookup import SHORTEST_ROW, swept_width
+from ..rows.lookup import SHORTEST_ROW
 from ..rows.pick import pick_stage, repeat_rows
 from ..rows.planar import is_deep_planar
 from ..rows.stage import Row, Stage
@@ -92,7 +93,8 @@ def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
     source = ends.source
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     first, pixel_bytes = [ends.decode] if ends.decode else [], source.channels * source.itemsize
-    if not is_whole and LEAST_LOOKED_UP <= len(columns) < (filling := -(-swept_width(0, VECTOR) // pixel_bytes)):
+    filling = -(-VECTOR // pixel_bytes)  # pixels that fill a vector
+    if not (is_whole or HAS_PARTIAL_STORES) and LEAST_LOOKED_UP <= len(columns) < filling:
         columns = columns.take(np.arange(filling), mode="clip")  # a last stage then copies just the true ones
     is_short = source.size < SHORTEST_ROW and len(columns) >= LEAST_LOOKED_UP  # a copy has room for a window
     is_far = source.is_scattered and len(columns) > 1.2 * source.pixels
