@@ -20,6 +20,7 @@ Job = Callable[[], Any]
 _GEOMETRIES = [
     ((90, 80), (70, 64)),
     ((40, 36), (70, 64)),
+    ((80, 72), (40, 36)),  # halving has its own loop
     ((40, 900), (64, 40)),
     ((900, 40), (40, 64)),
     ((190, 200), (30, 32)),
@@ -57,10 +58,11 @@ def _other_jobs() -> Iterator[Job]:
 
 
 def _preprocess_jobs() -> Iterator[Job]:
-    for dtype, like, std in product(("float32", "float16", "uint8", "int8"), (None, "pillow"), (0.229, 2 / 255)):
+    dtypes, layouts = ("float32", "float16", "uint8", "int8"), ("NCHW", "NHWC")
+    for dtype, layout, like, std in product(dtypes, layouts, (None, "pillow"), (0.229, 2 / 255)):
         quantization = None if "float" in dtype else (1, 0)
         yield partial(
-            Preprocess((64, 64), like=like, mean=0.4, std=std, dtype=dtype, quantization=quantization),
+            Preprocess((64, 64), like=like, mean=0.4, std=std, layout=layout, dtype=dtype, quantization=quantization),
             np.zeros((64, 64, 3), np.uint8),
         )
     for source, like in product(YUV_SOURCES, (None, "opencv")):
