@@ -48,21 +48,23 @@ def aligned(size: int) -> int:
     return (size + 63) & -64
 
 
-def aligned_table(count: int, dtype: Any) -> np.ndarray:
+def aligned_table(count: int, dtype: np.dtype[Any]) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector of it straddles two."""
-    size = np.dtype(dtype).itemsize
-    room = np.empty(count + 64 // size, dtype)
-    return room[-data_address(room) % 64 // size :][:count]
+    room = np.empty(count + 64 // dtype.itemsize, dtype)
+    start = -data_address(room) % 64 // dtype.itemsize
+    return room[start : start + count]
 
 
-def aligned_copy(values: np.ndarray, dtype: Any) -> np.ndarray:
+def aligned_copy(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
     table = aligned_table(values.size, dtype).reshape(values.shape)
     table[...] = values
     return table
 
 
-def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    return values.take(indices, out=aligned_table(len(indices), values.dtype), mode="clip")  # "raise" would buffer
+def aligned_take(values: np.ndarray, indices: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+    """The first bytes of the chosen values, as `dtype`."""
+    table = aligned_table(len(indices), dtype)
+    return values.astype(dtype, copy=False).take(indices, out=table, mode="clip")  # "raise" would buffer
 
 
 def parts_for(items: int, nanoseconds: float) -> int:

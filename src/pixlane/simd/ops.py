@@ -144,9 +144,15 @@ def absolute(value: Vec) -> Vec:
 
 
 @op
-def floor(value: Vec) -> Vec:
+def rounded_down(value: Vec) -> Vec:
+    """The whole number at or below each lane, as a float."""
+    return generic("floor", value)
+
+
+@op
+def floor(value: Vec) -> Any:
     """The integer at or below a scalar."""
-    return generic("floor", value).to(I64)
+    return rounded_down(value).to(I64)
 
 
 @op

@@ -10,6 +10,7 @@ bytes from them; rounds are ORed together. Three bytes a pixel, every third pixe
 
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,15 +25,15 @@ from ...simd.isa import (
     look_up_short,
     store_first,
 )
-from ...simd.kinds import I64, U8
+from ...simd.kinds import F64, I32, I64, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import at, cast, load, lowest_lane, select, store
-from ...simd.records import Address, Bytes, Int64s, invoke
+from ...simd.ops import all_lanes, at, cast, lowest_lane, select, store
+from ...simd.records import Address, Block, Bytes, Float64s, Int32s, Int64s, invoke, read
 from ...simd.target import TARGET, VECTOR
 from ...simd.values import Ptr, Vec, joined
 from .stage import scatter
 
-ZERO = 1 << 62  # as an offset, it yields a zero byte
+ZERO = inf  # as an offset, it yields a zero byte
 WINDOW, WINDOWS = TARGET.window_bytes, TARGET.windows
 LONGEST_ROW = 1 << 19  # bytes; planning takes about 30 for each, so longer rows go another way
 PART = VECTOR // WINDOWS  # the bytes of a vector that one window feeds
@@ -50,22 +51,40 @@ class Program(NamedTuple):
     row_size: int
 
 
+class _Request(NamedTuple):
+    columns: Int32s
+    stride: int
+    pixel: Int64s
+    within: Float64s
+    parts: int
+    low: int
+    high: int
+    spare: int  # bytes at the end of a window that are not used
+
+
+@op
+def offsets_of(request: _Request, part: Any) -> Any:
+    """They are floats, since only AVX-512 has a minimum of int64."""
+    columns = joined([(request.columns + request.pixel[part * PART + lane]).load(1) for lane in range(PART)])
+    return columns.to(F64) * request.stride + (request.within + part * PART).load(PART)
+
+
 @native
 def program_writer() -> Callable[..., int]:
-    def write(
-        offsets: int, parts: int, low: int, high: int, spare: int, rounds: int, starts: int, patterns: int
-    ) -> int:
+    def write(address: int, rounds: int, starts: int, patterns: int) -> int:
         """Cover each part's bytes with windows from left to right. Returns the rounds that this takes.
 
-        Told that number, it also writes them. The last `spare` bytes of a window are not used.
+        Told that number, it also writes them.
         """
+        request = read(_Request, address)
+        low, high, spare = float(request.low), float(request.high), request.spare
         most, can_double = 1, HAS_DOUBLE_WINDOWS and high - low >= 2 * WINDOW
-        for part in range(parts):
-            wanted, turn = load(at(offsets, I64) + part * PART, PART), 0
+        for part in range(request.parts):
+            wanted, turn = offsets_of(request, part), 0
             lowest = lowest_lane(wanted)
             double = min(lowest, high - 2 * WINDOW)
-            can_double = can_double and lowest_lane(select(wanted < double + 2 * WINDOW - spare, ZERO, wanted)) == ZERO
-            while lowest < ZERO or turn < max(rounds, 0 - rounds):
+            can_double = can_double and all_lanes((wanted < double + 2 * WINDOW - spare) | (wanted == ZERO))
+            while lowest < ZERO or turn < abs(rounds):
                 start = min(lowest, high - WINDOW) if lowest < ZERO else low
                 slot = (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS
                 found = wanted < start + WINDOW - spare
@@ -74,7 +93,7 @@ def program_writer() -> Callable[..., int]:
                     found = wanted < start + WINDOW * (1 + int(HAS_WIDE_WINDOWS))
                 if rounds:
                     at(starts, I64)[slot] = start
-                    store(at(patterns, U8) + slot * PART, cast(select(found, wanted - start, 128), U8))
+                    store(at(patterns, U8) + slot * PART, cast(cast(select(found, wanted - start, 128), I32), U8))
                 wanted, turn = select(found, ZERO, wanted), turn + 1
                 lowest = lowest_lane(wanted)
             most = max(most, turn)
@@ -83,17 +102,21 @@ def program_writer() -> Callable[..., int]:
     return write
 
 
-def plan_program(offsets: np.ndarray, extent: tuple[int, int], reach: int = 0) -> Program:
-    """The program that gathers the bytes at these offsets, which are dense int64 and fill whole vectors.
+def plan_program(
+    columns: np.ndarray, stride: int, pixel: np.ndarray, within: np.ndarray, extent: tuple[int, int], reach: int = 0
+) -> Program:
+    """The program that gathers the bytes at columns[pixel] * stride + within, which fill whole vectors.
 
-    It can be shifted by up to `reach` bytes. It reads only within `extent`, which must hold that and SHORTEST_ROW.
+    The three arrays are dense int32, int64 and float64. The program can be shifted by up to `reach` bytes.
+    It reads only within `extent`, which must hold that and SHORTEST_ROW.
     """
-    parts, writer, (low, high) = offsets.size // PART, program_writer(), extent
+    parts, writer, (low, high) = pixel.size // PART, program_writer(), extent
     bounds = (low, max(high, low + WINDOW), reach) if HAS_WIDE_WINDOWS else (low, high - reach, 0)
-    rounds = invoke(writer, offsets, parts, *bounds, 0, 0, 0)
+    request = Block(_Request(columns, stride, pixel, within, parts, *bounds))
+    rounds = invoke(writer, request, 0, 0, 0)
     slots = parts * abs(rounds)
-    starts, patterns = np.empty(slots, np.int64), aligned_table(slots * PART, np.uint8)
-    invoke(writer, offsets, parts, *bounds, rounds, starts, patterns)
+    starts, patterns = np.empty(slots, I64.dtype), aligned_table(slots * PART, U8.dtype)
+    invoke(writer, request, rounds, starts, patterns)
     return Program(SHORT if high - low < WINDOW else rounds, starts, patterns, high - low)
 
 

@@ -187,15 +187,20 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
 def looked_up(source: Row, columns: np.ndarray, is_zero: np.ndarray | None = None) -> Stage:
     """`pick_stage` by lookups, for a source that holds a window and a target that fills a vector."""
     size = len(columns) * source.channels * source.itemsize
-    pixel, within = _places(len(columns), *source[1:3], source.channel_stride)
-    offsets = np.multiply(columns, source.pixel_stride, dtype=np.int64).take(pixel) + within
+    pixel, within, _ = _places(len(columns), *source[1:3], source.channel_stride)
     if is_zero is not None:
-        offsets[is_zero.take(pixel)] = ZERO
-    return Stage(pick_bytes().address, Block(Lookups(*plan_program(offsets, source.extent), size)), 0, size, ANY_ROWS)
+        within = np.where(is_zero.take(pixel), ZERO, within)
+    program = plan_program(columns.astype(np.int32), source.pixel_stride, pixel, within, source.extent)
+    return Stage(pick_bytes().address, Block(Lookups(*program, size)), 0, size, ANY_ROWS)
+
+
+class _Places(NamedTuple):
+    pixel: np.ndarray  # of each byte of the output's vectors
+    within: np.ndarray  # that byte's offset from the pixel in the source
+    nbytes: int
 
 
 @remembered
-def _places(pixels: int, channels: int, itemsize: int, channel_stride: int) -> np.ndarray:
-    """For each byte of the output's vectors: its pixel, and its offset from that pixel in the source."""
+def _places(pixels: int, channels: int, itemsize: int, channel_stride: int) -> _Places:
     pixel, rest = np.divmod(covering(pixels * channels * itemsize, VECTOR), channels * itemsize)
-    return np.stack([pixel, rest // itemsize * channel_stride + rest % itemsize])
+    return _Places(pixel, rest // itemsize * float(channel_stride) + rest % itemsize, 2 * pixel.nbytes)

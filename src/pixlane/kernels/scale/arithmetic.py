@@ -4,7 +4,6 @@ All of it follows from dtype, method and the whole image's geometry. That is wha
 result independent of instruction set, channels, layout, window and thread count.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -14,16 +13,16 @@ import numpy as np
 
 from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of, once
 from .axes import OPENCV_BITS, PILLOWS, OpenCvPair
-from .fixed import DOUBLED, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding, Profile, encoded, profile_of
+from .fixed import DOUBLED, PILLOW_BITS, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding, Profile, encoded, profile_of
 from .info import Recipe
 from .weights import CONSTANT, Sampling, Table
 
-PILLOW_BITS = 22
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 # Any error below 1 before the last rounding keeps the result within 1 of the exactly rounded one.
 ERROR_BUDGET = 0.9
 # Sums in int16 take two thirds of the time. These limits keep their typical error near 0.01.
 LEAST_SHORT_BITS, MOST_SHORT_TAPS = 12, 32
+MEASURED_ERROR = 0.0005  # a bound beyond this could rule out integers that would do
 
 
 _NOT_ENCODED = Encoding(WORDS, 0)
@@ -83,25 +82,6 @@ class Arithmetic(NamedTuple):
     second: Pass
 
 
-def _most_bits(profile: Profile, most: int, spare: float) -> int:
-    """The most fraction bits at which the largest weight, plus `spare`, fits int16."""
-    bits = min(most, 15 - math.frexp(profile.peak)[1])
-    return bits - (math.ldexp(profile.peak, bits) + spare >= 1 << 15)
-
-
-def _split_bytes(profile: Profile) -> Encoding | None:
-    """Weights as two int8, each with int16 sums, if that leaves them enough bits.
-
-    High parts: a pair of them times 255 must fit int16. Their sum may wrap, as the result will fit.
-    Low parts: they add up to 0, and the positive ones times 255 must fit, so their magnitudes to 256.
-    """
-    high = 7 if profile.gain < 1 + 1e-6 or profile.pair_peak * 128 <= 126 else 6
-    residue, low = profile.residue_7 if high == 7 else profile.residue_6, 7 if profile.taps <= 2 else 6
-    while residue * (1 << low) + profile.taps + 1 > 256 and low:  # each weight's own rounding adds up to 1
-        low -= 1
-    return Encoding(SPLIT_BYTES, high + low, low, 0, -1) if high + low >= LEAST_SHORT_BITS else None
-
-
 @dataclass(frozen=True, eq=False)
 class _Grade:
     """What the choice of arithmetic needs to know of an axis, rounded up so that many axes share one.
@@ -114,12 +94,22 @@ class _Grade:
     is_below_one: bool  # every weight
     short: Encoding | None
     long: Encoding
+    torch_bits: int
     long_error: float
     second_error: float  # of `long`, cut to the bits that a second pass allows
-    torch_bits: int
 
 
-_grade = lru_cache(1024)(_Grade)
+def _error_bound(taps: int, bits: int) -> float:
+    """The true error is about a third of it."""
+    return (taps + 1) / (2 << bits)
+
+
+@lru_cache(1024)
+def _grade(taps: int, profile: Profile, *measured: float) -> _Grade:
+    gain, is_below_one, bits, torch_bits, high, low = profile
+    short = Encoding(SPLIT_BYTES, high + low, low, 0, -1) if high + low >= LEAST_SHORT_BITS else None
+    errors = measured or (_error_bound(taps, bits), _error_bound(taps, min(bits, SECOND_BITS)))
+    return _Grade(taps, gain / 32, bool(is_below_one), short, Encoding(WORDS, bits), torch_bits, *errors)
 
 
 def _pairs_up(table: Table) -> bool:
@@ -139,28 +129,16 @@ class Axis:
         self.grade: _Grade | None = None
 
     def _error(self, bits: int) -> float:
-        bound = _error_bound(self.taps, bits)  # the true error is about a third of it
-        return bound if bound < 0.0005 else encoded(self.table, Encoding(WORDS, bits))[2]
+        bound = _error_bound(self.taps, bits)
+        return bound if bound < MEASURED_ERROR else encoded(self.table, Encoding(WORDS, bits))[1]
 
     def graded(self) -> _Grade:
-        profile = profile_of(self.table)
-        bits, gain = _most_bits(profile, 21, 1), math.ceil(profile.gain * 32 - 1e-5) / 32
-        errors = self._error(bits), self._error(min(bits, SECOND_BITS))
-        is_below_one = gain == 1 or profile.peak < 0.999
-        self.grade = _grade(
-            self.taps,
-            gain,
-            is_below_one,
-            _split_bytes(profile),
-            Encoding(WORDS, bits),
-            *errors,
-            _most_bits(profile, PILLOW_BITS, 0.5),
-        )
-        return self.grade
-
-
-def _error_bound(taps: int, bits: int) -> float:
-    return (taps + 1) / (2 << bits)
+        grade = _grade(self.taps, profile := profile_of(self.table))
+        if grade.second_error >= MEASURED_ERROR:
+            bits = profile.word_bits
+            grade = _grade(self.taps, profile, self._error(bits), self._error(min(bits, SECOND_BITS)))
+        self.grade = grade
+        return grade
 
 
 def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:

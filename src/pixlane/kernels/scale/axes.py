@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .weights import CUBIC, LANCZOS, REPLICATE, TRIANGLE, Filtered, Sampling, Table, table_from_taps
+from .filters import CUBIC, LANCZOS, TRIANGLE, Filtered
+from .weights import REPLICATE, Sampling, Table, table_from_taps
 
 PILLOWS = ("pillow", "pillow12")
 OPENCV_BITS = 11  # of its weights for uint8

@@ -1,15 +1,17 @@
 """Weights as integers: what a table allows, and the words that the integer passes read."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...simd.kinds import F64, I32, I64
 from ...simd.language import inline, native, op
-from ...simd.ops import at, cast, highest_lane, minimum, select, splat
-from ...simd.records import Block, Float64s, Int32s, invoke, read
-from ...simd.values import Ptr, Vec, generic, joined
+from ...simd.ops import at, cast, ceil, highest_lane, rounded_down, select, splat
+from ...simd.records import Block, invoke, read
+from ...simd.values import Vec
+from .columns import LANES, column_of, rows_from, store_column
 from .weights import Table
 
 # How the weights a and b of two taps fill their two 32-bit words. h and l are their high and low parts.
@@ -17,76 +19,103 @@ WORDS = 0  # int16 a b, and a word that is not used
 SPLIT_WORDS = 1  # int16 ah bh, al bl
 SPLIT_BYTES = 2  # int8 -ah -bh -ah -bh, al bl al bl; negated since -128 fits and 128 does not
 DOUBLED = 3  # int16 a a, b b
-
-LANES = 8  # outputs at a time: a data set brings a new table with most of its first images
+PILLOW_BITS = 22
 
 
 class Profile(NamedTuple):
-    """The extremes of a table, over all its outputs."""
+    """What a table allows. Each field is a byte, and many tables have the same."""
 
-    taps: int
-    peak: float  # magnitude of a weight
-    pair_peak: float  # sum of the positive weights of two neighbouring taps
-    gain: float  # sum of magnitudes
-    residue_6: float  # sum of magnitudes of what rounding to 6 bits leaves, in units of the last bit
-    residue_7: float
-
-
-@op
-def rows_from(first: Any, count: Any) -> Any:
-    """Past `count`, the last output is simply done again."""
-    return tuple(minimum(first + lane, count - 1) for lane in range(LANES))
+    gain: int  # the largest sum of an output's magnitudes, in 32nds and rounded up
+    is_below_one: int  # every weight
+    word_bits: int  # fraction bits at which weights fit int16
+    torch_bits: int  # the same, by torch's rule
+    high_bits: int  # and those of the two parts, for SPLIT_BYTES
+    low_bits: int
 
 
-@op
-def column_of(start: Ptr, rows: Any, pitch: Any) -> Vec:
-    return joined([(start + row * pitch).load(1) for row in rows])
+class _Extremes(NamedTuple):
+    """Of a table, over all its outputs."""
+
+    peak: Any  # magnitude of a weight
+    pair_peak: Any  # sum of the positive weights of two neighbouring taps
+    gain: Any  # sum of magnitudes
+    residue_6: Any  # sum of magnitudes of what rounding to 6 bits leaves, in units of the last bit
+    residue_7: Any
 
 
-@op
-def store_column(start: Ptr, rows: Any, pitch: Any, values: Vec) -> None:
-    for lane, row in enumerate(rows):
-        (start + row * pitch).store(values.lane(lane))
-
-
-@op
-def rounded(values: Vec) -> Vec:
+@inline
+def rounded(values: Vec) -> Any:
     """Halves go up."""
-    return generic("floor", values + 0.5)
+    return rounded_down(values + 0.5)
+
+
+@op
+def highest_of(vectors: _Extremes) -> _Extremes:
+    return _Extremes(*map(highest_lane, vectors))
+
+
+@inline
+def extremes_of(weights: Any, outputs: int, taps: int, outside: Any) -> Any:
+    peak = pair_peak = most_gain = most_6 = most_7 = zero = splat(0, F64, LANES)
+    for first in range(0, outputs, LANES):
+        rows = rows_from(first, outputs)
+        gain = abs(column_of(outside, rows, 1))
+        total = before = left_6 = left_7 = residue_6 = residue_7 = zero
+        for k in range(taps):
+            weight = column_of(weights + k, rows, taps)
+            total, gain, peak = total + weight, gain + abs(weight), max(peak, abs(weight))
+            pair_peak, before = max(pair_peak, before + max(weight, 0)), max(weight, 0)
+            now_6, now_7 = total * 64 - rounded(total * 64), total * 128 - rounded(total * 128)
+            residue_6, residue_7 = residue_6 + abs(now_6 - left_6), residue_7 + abs(now_7 - left_7)
+            left_6, left_7 = now_6, now_7
+        most_gain = max(most_gain, gain)
+        most_6, most_7 = max(most_6, residue_6 + abs(left_6)), max(most_7, residue_7 + abs(left_7))
+    return highest_of(_Extremes(peak, pair_peak, most_gain, most_6, most_7))
+
+
+@inline
+def most_bits(size: float, spare: float, limit: int, bits: int) -> int:
+    """The most fraction bits, up to `bits`, at which `size` plus `spare` stays below the limit."""
+    while size * (1 << bits) + spare >= limit and bits:
+        bits -= 1
+    return bits
+
+
+@inline
+def split_bits(most: _Extremes, taps: int) -> tuple[int, int]:
+    """For weights as two int8, each with int16 sums.
+
+    High parts: a pair of them times 255 must fit int16. Their sum may wrap, as the result will fit.
+    Low parts: they add up to 0, and the positive ones times 255 must fit, so their magnitudes to 256.
+    Each weight's own rounding adds up to 1.
+    """
+    high = 7 if most.gain < 1 + 1e-6 or most.pair_peak * 128 <= 126 else 6
+    return high, most_bits(most.residue_7 if high == 7 else most.residue_6, taps + 1.0, 256, 7 if taps <= 2 else 6)
+
+
+@op
+def as_bytes(profile: Profile) -> Any:
+    return sum(field << 8 * index for index, field in enumerate(profile))
 
 
 @native
-def profiler() -> Callable[..., None]:
-    def measure(address: int, outputs: int, taps: int, outside: int, result: int) -> None:
-        peak = pair_peak = most_gain = most_6 = most_7 = zero = splat(0, F64, LANES)
-        for first in range(0, outputs, LANES):
-            rows = rows_from(first, outputs)
-            gain = abs(column_of(at(outside, F64), rows, 1))
-            total = before = left_6 = left_7 = residue_6 = residue_7 = zero
-            for k in range(taps):
-                weight = column_of(at(address, F64) + k, rows, taps)
-                total, gain, peak = total + weight, gain + abs(weight), max(peak, abs(weight))
-                pair_peak, before = max(pair_peak, before + max(weight, 0)), max(weight, 0)
-                now_6, now_7 = total * 64 - rounded(total * 64), total * 128 - rounded(total * 128)
-                residue_6, residue_7 = residue_6 + abs(now_6 - left_6), residue_7 + abs(now_7 - left_7)
-                left_6, left_7 = now_6, now_7
-            most_gain = max(most_gain, gain)
-            most_6, most_7 = max(most_6, residue_6 + abs(left_6)), max(most_7, residue_7 + abs(left_7))
-        store_highest(at(result, F64), (peak, pair_peak, most_gain, most_6, most_7))
+def profiler() -> Callable[..., int]:
+    def measure(weights: int, outputs: int, taps: int, outside: int) -> Any:
+        most = extremes_of(at(weights, F64), outputs, taps, at(outside, F64))
+        gain, (high, low) = ceil(min(most.gain * 32 - 1e-5, 255)), split_bits(most, taps)
+        words, torch = most_bits(most.peak, 1.0, 1 << 15, 21), most_bits(most.peak, 0.5, 1 << 15, PILLOW_BITS)
+        return as_bytes(Profile(gain, int(gain == 32 or most.peak < 0.999), words, torch, high, low))
 
     return measure
 
 
-@op
-def store_highest(results: Ptr, vectors: tuple[Vec, ...]) -> None:
-    for index, vector in enumerate(vectors):
-        results[index] = highest_lane(vector)
+@lru_cache(1024)
+def _from_bytes(word: int) -> Profile:
+    return Profile(*word.to_bytes(len(Profile._fields), "little"))
 
 
 def profile_of(table: Table) -> Profile:
-    extremes = np.empty(5)
-    invoke(profiler(), table.weights, len(table.first), table.taps, table.outside, extremes)
-    return Profile(table.taps, *extremes.tolist())
+    return _from_bytes(invoke(profiler(), table.weights, len(table.first), table.taps, table.outside))
 
 
 class Encoding(NamedTuple):
@@ -99,21 +128,8 @@ class Encoding(NamedTuple):
     sign: int = 1
 
 
-class _Request(NamedTuple):
-    weights: Float64s
-    outputs: int
-    taps: int
-    words: Int32s
-    sums: Int32s
-    packing: int
-    bits: int
-    low_bits: int
-    peer_bits: int
-    sign: int
-
-
 @inline
-def next_weight(how: _Request, weight: Vec, before: Vec) -> tuple[Vec, Vec]:
+def next_weight(how: Encoding, weight: Vec, before: Vec) -> tuple[Vec, Vec]:
     """A weight as a whole number, and its high part. `before` is the sum of the weights before it.
 
     Rounding the running sum makes the weights add up exactly, and neighbours' errors cancel.
@@ -136,7 +152,7 @@ def word_of(a: Vec, b: Vec, bits: int) -> Any:
 
 
 @inline
-def words_of(how: _Request, a: Vec, a_high: Vec, b: Vec, b_high: Vec) -> Any:
+def words_of(how: Encoding, a: Vec, a_high: Vec, b: Vec, b_high: Vec) -> Any:
     """The two words of a pair of taps, as one int64."""
     size, sign = 8 if how.packing == SPLIT_BYTES else 16, how.sign
     if how.packing == DOUBLED:
@@ -149,33 +165,36 @@ def words_of(how: _Request, a: Vec, a_high: Vec, b: Vec, b_high: Vec) -> Any:
 
 @native
 def encoder() -> Callable[..., int]:
-    def encode(address: int) -> int:
+    def encode(encoding: int, weights: int, outputs: int, taps: int, words: int, sums: int) -> int:
         """Returns the largest sum of the magnitudes of an output's errors, in sixteenths of the last bit."""
-        how, worst = read(_Request, address), splat(0, F64, LANES)
-        for output in range(0, how.outputs, LANES):
-            rows, whole = rows_from(output, how.outputs), splat(0, I32, LANES)
+        how, worst = read(Encoding, encoding), splat(0, F64, LANES)
+        for output in range(0, outputs, LANES):
+            rows, whole = rows_from(output, outputs), splat(0, I32, LANES)
             total = error = zero = splat(0, F64, LANES)
-            for k in range(0, how.taps, 2):
-                first = column_of(how.weights + k, rows, how.taps)
-                second = column_of(how.weights + k + 1, rows, how.taps) if k + 1 < how.taps else zero
+            for k in range(0, taps, 2):
+                first = column_of(at(weights, F64) + k, rows, taps)
+                second = column_of(at(weights, F64) + k + 1, rows, taps) if k + 1 < taps else zero
                 a, a_high = next_weight(how, first, total)
                 b, b_high = next_weight(how, second, total + first)
                 if how.peer_bits and how.packing == SPLIT_BYTES:  # two halves must not both round up
                     b_high = (1 << how.bits - how.low_bits) - a_high
                 error += abs(cast(a, F64) - first * (1 << how.bits)) + abs(cast(b, F64) - second * (1 << how.bits))
-                store_column(at(how.words + k, I64), rows, how.taps + 1 >> 1, words_of(how, a, a_high, b, b_high))
+                store_column(at(words + 4 * k, I64), rows, taps + 1 >> 1, words_of(how, a, a_high, b, b_high))
                 total, whole = total + first + second, whole + a + b
-            store_column(how.sums, rows, 1, whole)
+            if sums:
+                store_column(at(sums, I32), rows, 1, whole)
             worst = max(worst, error + 1)
         return int(16 * highest_lane(worst)) + 1
 
     return encode
 
 
-def encoded(table: Table, encoding: Encoding) -> tuple[np.ndarray, np.ndarray, float]:
-    """The words [output, tap], each output's sum of weights, and a bound on the error for inputs in 0..1."""
-    outputs = len(table.first)
-    words = np.empty((outputs, table.taps + table.taps % 2), np.int32)
-    sums = np.empty(outputs, np.int32)
-    request = Block(_Request(table.weights, outputs, table.taps, words, sums, *encoding))
-    return words, sums, invoke(encoder(), request) / 32 / (1 << encoding.bits)
+_packed = lru_cache(1024)(Block)
+
+
+def encoded(table: Table, encoding: Encoding, sums: np.ndarray | int = 0) -> tuple[np.ndarray, float]:
+    """The words [output, tap], and a bound on the error for inputs in 0..1. `sums` gets each output's, as int32."""
+    outputs, taps = table.weights.shape
+    words = np.empty((outputs, taps + 1 & -2), I32.dtype)
+    error = invoke(encoder(), _packed(encoding), table.weights, outputs, taps, words, sums)
+    return words, error / (32 << encoding.bits)

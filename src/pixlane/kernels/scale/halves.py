@@ -104,8 +104,8 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
         (table, inputs), rows = whole.part(start, stop), _NO_ROWS
         first_row = inputs.start
         if reading == HELD:  # the rows are counted from the top of the image, which a stage that decodes must know
-            table, rows = table.without_gaps()
-            rows = (rows + inputs.start).clip(0, axis.n - 1) if is_unmerged else rows + inputs.start
+            table, rows = table.without_gaps(inputs.start)
+            rows = rows.clip(0, axis.n - 1) if is_unmerged else rows
             first_row = 0
         args = Block(taps_for(table, how)) if how else table.first.astype(np.int64)
         if reading == CORNERS:

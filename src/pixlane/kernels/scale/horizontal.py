@@ -155,7 +155,8 @@ def transposed_stage(job: RowJob) -> Stage:
     # Neighbouring chunks both transpose the taps between them, which should stay a small share.
     chunk = max(chunk, 4 * job.table.taps / step, SPAN / (channels * dst_size), 1)
     chunk = -(-outputs // max(1, outputs // -int(-chunk // 1)))
-    widest = int((first[chunk - 1 :] - first[: outputs - chunk + 1]).max()) + job.table.taps
+    starts = *range(0, outputs - chunk, chunk), outputs - chunk
+    widest = max([first.item(x + chunk - 1) - first.item(x) for x in starts]) + job.table.taps
     reads = max(job.pixels * channels * src_size, BLOCK)
     writes = max(outputs * channels * dst_size, SPAN)
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)

@@ -72,7 +72,7 @@ class Recipe:
         if method == "area":
             return area_axis(n, m, coordinates, self.border, like, grows, self.dtype == np.uint8)
         options = method, self.antialias, coordinates, self.border, like
-        if self.dtype == np.uint8 and options == ("bilinear", False, "half_pixel", REPLICATE, "opencv"):
+        if options == ("bilinear", False, "half_pixel", REPLICATE, "opencv") and self.dtype == np.uint8:
             return OpenCvPair(n, m, is_area=False, is_uint8=True)
         return filter_axis(n, m, *options, single=self.dtype.char in "ef", ratio=ratio)
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .weights import CUBIC, EXCLUDE, REPLICATE, TRIANGLE, Filtered, Sampling, Table
+from .filters import CUBIC, TRIANGLE, Filtered
+from .weights import EXCLUDE, REPLICATE, Sampling, Table
 
 COORDINATES = (
     "half_pixel",

@@ -114,22 +114,21 @@ def _places(outputs: int, channels: int, taps: int, kind: Kind, lanes: int) -> _
     tap = 2 * pixel + step
     order = (0, 1, 2, 3) if kind.is_float else (0, 2, 1, 3)
     by_byte = [each.transpose(order).ravel() for each in np.broadcast_arrays(pixel, within, tap)]
-    return _Places(by_byte[0], by_byte[1], by_byte[2], tap.ravel(), 4 * by_byte[0].nbytes)
+    return _Places(by_byte[0], by_byte[1].astype(float), by_byte[2], tap.ravel(), 4 * by_byte[0].nbytes)
 
 
 def plan_pairs(table: Table, how: Pass, pixels: int, channels: int) -> tuple[Block, int, int]:
     """The lookups for a dense row of `pixels`, the bytes that they read, and the elements that they make."""
     form, outputs, lanes = how.form, len(table.first), VECTOR // how.form.sums.size
     places = _places(outputs, channels, table.taps, form.src, lanes)
-    pixel_bytes, weights = channels * form.src.size, taps_for(table, how).weights
-    offsets = np.multiply(table.first, pixel_bytes, dtype=np.int64).take(places.output) + places.within
+    pixel_bytes, weights, within = channels * form.src.size, taps_for(table, how).weights, places.within
     if form.sums.is_float:
         weights = weights * np.array([2.0**-16 if form.src is I16 else 1, table.taps - 1], weights.dtype)
-        offsets[(weights == 0).take(places.tap)] = ZERO
-    else:
-        weights = weights.astype(np.int16)  # each word holds its two bytes twice
+        within = np.where((weights == 0).take(places.tap), ZERO, within)
     reads, width = max(pixels * pixel_bytes, SHORTEST_ROW), swept_width(outputs * channels, lanes)
-    return Block(Lookups(*plan_program(offsets, (0, reads)), width, aligned_take(weights, places.weight))), reads, width
+    program = plan_program(table.first, pixel_bytes, places.output, within, (0, reads))
+    weights = aligned_take(weights, places.weight, form.sums.dtype)  # an integer word holds its two bytes twice
+    return Block(Lookups(*program, width, weights)), reads, width
 
 
 def pairs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:

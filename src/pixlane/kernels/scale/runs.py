@@ -122,7 +122,7 @@ class _Places(NamedTuple):
 def _places(outputs: int, channels: int, taps: int, digits: int) -> _Places:
     pixel, channel = np.divmod(covering(outputs * channels, LANES), channels)
     steps, starts = np.arange(BYTE_RUN), np.arange(0, taps, BYTE_RUN)[:, None]
-    within = channel[..., None] + np.minimum(steps, taps - 1) * channels
+    within = channel[..., None] + np.minimum(steps, taps - 1) * float(channels)
     fetched = np.minimum(starts, max(taps - BYTE_RUN, 0)) + steps
     has_weight = np.tile((starts <= fetched) & (fetched < taps), (digits, 1)).astype(np.int8)
     tap, digit = np.minimum(fetched, taps - 1), np.arange(digits)[:, None, None]
@@ -147,9 +147,9 @@ def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     places = _places(outputs, channels, table.taps, _digits(form))
     words = (_digit_bytes(taps, form).take(places.digits, 1) * places.has_weight).view(f"i{BYTE_RUN}")
     last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
-    weights, runs = aligned_take(words, places.words), -(-table.taps // BYTE_RUN)
+    weights, runs = aligned_take(words, places.words, words.dtype), -(-table.taps // BYTE_RUN)
     plan = _Runs(weights, runs, BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding)
-    offsets = np.multiply(table.first, channels, dtype=np.int64).take(places.output) + places.within
     reads, width = max(pixels * channels, WINDOW + last), max(outputs * channels, LANES)
-    lookups = Lookups(*plan_program(offsets, (0, reads), last), width, Block(plan))
+    program = plan_program(table.first, channels, places.output, places.within, (0, reads), last)
+    lookups = Lookups(*program, width, Block(plan))
     return Stage(sum_runs(form).address, Block(lookups), reads, width * form.dst.size, _BLOCK)

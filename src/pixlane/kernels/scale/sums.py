@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...runtime.plan import remembered
 from ...simd.isa import (
     accumulate_rows,
     convert,
@@ -40,26 +41,38 @@ class Taps(NamedTuple):
     zero_point: int
 
 
-def taps_for(table: Table, how: Pass) -> Taps:
-    form, encoding, bits = how.form, how.encoding, how.fraction_bits
+def _unit(how: Pass) -> float:
+    """Of an integer bias. In int16 it joins sums that have lost bits: those of the low parts, or 15 of each product."""
+    return 2.0 ** (how.encoding.bits - (0 if how.form.sums is I32 else how.fraction_bits if how.form.split else 15))
+
+
+@remembered
+def _plain_bias(how: Pass, outputs: int) -> np.ndarray:
+    """The bias of outputs that take nothing from a constant border."""
+    form, half = how.form, 1 << how.fraction_bits >> 1
     if form.sums.is_float:
+        with np.errstate(over="ignore"):
+            return np.full(outputs, how.offset + 0.0, form.sums.dtype)
+    rounding = {(I32, "up"): half, (I16, "even"): half - 1}.get((form.sums, form.rounding), 0)
+    return np.full(outputs, round(how.offset * _unit(how)) + rounding, np.int32)
+
+
+def taps_for(table: Table, how: Pass) -> Taps:
+    kind, encoding, bias = how.form.sums, how.encoding, _plain_bias(how, len(table.first))
+    if kind.is_float:
         with np.errstate(over="ignore", invalid="ignore"):
-            weights = (table.weights * how.gain).astype(form.sums.dtype)
-            bias = np.full(len(weights), how.offset + 0.0, form.sums.dtype)
+            weights = (table.weights * how.gain).astype(kind.dtype)
             if how.constant:  # which may be NaN
-                bias[...] = np.where(table.outside, table.outside * how.constant * how.gain, 0) + how.offset
+                shares = np.where(table.outside, table.outside * how.constant * how.gain, 0)
+                bias = (shares + how.offset).astype(kind.dtype)
+    elif how.constant:
+        weights, _ = encoded(table, encoding, sums := np.empty_like(bias))
+        shares = np.where(table.outside, 1 - sums / (1 << encoding.bits), 0) * how.constant * _unit(how)
+        bias = (bias + np.rint(shares).astype(np.int64)).astype(np.int32)  # it may wrap; the sum will fit
     else:
-        weights, sums, _ = encoded(table, encoding)
-        # In int16, the bias joins sums that have lost bits: those of the low parts, or 15 of each product.
-        unit = 2.0 ** (encoding.bits - (0 if form.sums is I32 else bits if form.split else 15))
-        half = 1 << bits - 1
-        rounding = {(I32, "up"): half, (I16, "even"): half - 1}.get((form.sums, form.rounding), 0)
-        bias = np.empty(len(weights), np.int32)
-        bias.fill(round(how.offset * unit) + rounding)
-        if how.constant:
-            shares = np.where(table.outside, 1 - sums / (1 << encoding.bits), 0)
-            bias[...] = bias + np.rint(shares * how.constant * unit).astype(np.int64)  # it may wrap; the sum will fit
-    return Taps(table.first, table.taps, weights, weights.shape[1], bias, bits, encoding.low_bits, how.zero_point)
+        weights, _ = encoded(table, encoding)
+    bits = how.fraction_bits, encoding.low_bits
+    return Taps(table.first, table.taps, weights, weights.shape[1], bias, *bits, how.zero_point)
 
 
 def as_unsigned(pixels: Vec) -> Vec:
