@@ -10,10 +10,10 @@ import numpy as np
 from . import functions as px
 from .extras import importing
 from .kernels.min_max.planner import as_axes, check_scannable
-from .kernels.scale.arithmetic import Axis
 from .kernels.scale.halves import axes_for
 from .kernels.scale.info import recipe_for
 from .kernels.scale.planner import plan_spans
+from .kernels.scale.traits import Axis
 from .observer import MinMaxObserver
 from .preprocess import Preprocess
 from .runtime.checks import as_array, as_flag, as_integer, as_layout, as_size, frozen

@@ -308,6 +308,21 @@ def test_small_examples(src, size, options, want):
     np.testing.assert_allclose(px.resize(src[None], (1, size), **options)[0], want, atol=1e-3)
 
 
+@pytest.mark.parametrize("shape", [(9, 7), (9, 7, 1), (9, 7, 3)])
+def test_a_series_of_sizes_gives_the_bytes_of_batches_of_one(rng, shape):
+    """Only the first picture of a series is checked and planned in full."""
+    pixels = noise(rng, (90, 90, *shape[2:]), "uint8")
+    for height, width in [*rng.integers(1, 90, (40, 2)), shape[:2]]:
+        for src in (pixels[:height, :width], pixels[::-1][:height, :width], pixels.swapaxes(0, 1)[:height, :width]):
+            want = px.resize(src.reshape(1, height, width, -1), shape[:2], layout="NHWC")
+            assert_same_bytes(px.resize(src, shape[:2]), want.reshape(shape))
+
+
+def test_an_acl_box_with_no_tap_inside_reads_the_edge():
+    options = {"method": "area", "like": "acl", "border": "exclude", "coordinates": "align_corners"}
+    assert np.all(px.resize(np.full((20, 1), 100, np.uint8), (5, 2), **options) == 100)
+
+
 def test_no_channel_is_alpha_and_any_count_will_do():
     assert px.resize(np.tile(np.uint8([200, 100, 50, 0]), (2, 2, 1)), (1, 1)).tolist() == [[[200, 100, 50, 0]]]
     deep = (np.int16([0, 30, 60])[:, None] + np.arange(600, dtype=np.int16))[None]

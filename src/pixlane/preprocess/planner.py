@@ -17,8 +17,9 @@ from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, se
 from ..kernels.scale.translation import translating_stage
 from ..kernels.scale.ways import Ends
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
+from ..runtime.caches import Remembered
 from ..runtime.checks import as_layout, as_nchw
-from ..runtime.plan import Plan, Spec, aligned, output, remembered
+from ..runtime.plan import Plan, Spec, aligned, output
 from ..runtime.pool import Step
 from ..simd.isa import HAS_BYTE_TABLES
 from ..simd.records import Block
@@ -82,7 +83,7 @@ class _Placement(NamedTuple):
     nbytes: int
 
 
-@remembered
+@Remembered
 def _placement(settings: Settings, source: str, result: Spec, resized: Size, is_large: bool) -> _Placement:
     """`result` is a batch of one. `is_large` is said of the whole batch."""
     _, channel_stride, pitch, stride = as_nchw(result.strides, settings.layout, 0)
@@ -152,7 +153,7 @@ def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size
     for index, image in enumerate(images):
         source, planes = image
         if not (place := places.get(key := (source, sizes[index]))):
-            place = places[key] = _placement(settings, source, one, sizes[index], is_large)
+            place = places[key] = _placement[settings, source, one, sizes[index], is_large]
         result = index * batch_stride + place.offset
         if len(planes) == 1:
             ends = Ends(_row_of(planes[0]), place.target, None, place.ending)

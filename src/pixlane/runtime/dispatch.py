@@ -10,14 +10,16 @@ import numpy as np
 
 from ..simd.cpython import builtin
 from . import builtins, pool, threads
+from .caches import Budget
 from .checks import as_array, check_writable, frozen
 from .description import describer
-from .plan import BoundedCache, Plan, for_threads
+from .plan import Plan, for_threads
 
 # planner(*arrays, *options) checks its arguments and plans. The last array is the output, or None.
 Planner = Callable[..., Plan]
 
-PLANS = BoundedCache()
+PLANS: dict[tuple[Any, ...], Plan] = {}
+_budget = Budget(PLANS)
 LARGE_PLAN_BYTES = 256 << 10  # such a plan is too costly to make twice
 _seen = array("q", bytes(8 * 1021))
 RECENT = [builtins.Recent(*[None] * 6)] * (1 << builtins.RECENT_BITS)
@@ -33,7 +35,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
         out = np.empty(plan.result.shape, plan.result.dtype)
     if plan.is_parallel and (thread_count or threads.current) != 1:
         thread_count = thread_count or threads.worth_using(plan.is_brief)
-        plan = for_threads(plan, thread_count) if plan.apart and thread_count > 1 else plan
+        plan = for_threads[plan, thread_count] if plan.apart and thread_count > 1 else plan
         fault = _launch(plan.block, thread_count, thread_count > 1 and pool.worker().address, arrays, out)
         threads.last_end = perf_counter()
     else:
@@ -60,6 +62,11 @@ def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) ->
         allocate = partial(np.empty, plan.result.shape, plan.result.dtype)
         RECENT[found] = builtins.Recent(*key, threads.current, plan.block, allocate)
     return launch(plan, arrays)
+
+
+def types_of(options: tuple[Any, ...]) -> bytes:
+    """What `==` on options overlooks: 2 is not 2.0, and 0.0 is not -0.0."""
+    return _describe(options, ())  # type: ignore[no-any-return]
 
 
 def _is_prepared(arrays: tuple[Any, ...]) -> bool:
@@ -97,6 +104,6 @@ def _new_plan(key: tuple[Planner, tuple[Any, ...], bytes], arrays: tuple[Any, ..
     """Plans are kept from their second use on. A data set's sizes seldom repeat, and keeping theirs is slow."""
     plan, mark = key[0](*arrays, *key[1]), hash(key)
     if _seen[mark % len(_seen)] == mark or plan.nbytes > LARGE_PLAN_BYTES:
-        PLANS.keep(key, plan)
+        _budget.keep(PLANS, key, plan)
     _seen[mark % len(_seen)] = mark
     return plan

@@ -1,19 +1,19 @@
 """Plans: what configuring a kernel yields, and what every way of running it launches."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache, wraps
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..simd.records import Block, data_address
+from .caches import Remembered
 from .checks import check_output
 from .pool import Header, Step, whole_plans
 
 # A worker that is awake pays from about twice this much work, and one that must be woken from this many parts.
 PART_NANOSECONDS, WAKING_PARTS = 8_000, 13
-CACHE_BYTES = 64 << 20
 
 
 class Spec(NamedTuple):
@@ -120,45 +120,7 @@ def side_by_side(plans: Sequence[tuple[Plan, int]], result: Spec) -> Plan:
     return Plan([step], result, scratch, explain=plans[0][0].explain if plans else _unexpected)
 
 
-class BoundedCache(dict[Hashable, Any]):
-    """Starts afresh when its values' `nbytes` pass CACHE_BYTES.
-
-    That costs a few microseconds of planning for each entry still in use. In return a hit is
-    a plain dictionary look-up, and there is no lock for a fork to catch held.
-    """
-
-    nbytes = 0
-
-    def keep(self, key: Hashable, value: Any) -> None:
-        size = value.nbytes + 1024  # the key and the Python objects around the value
-        if size <= CACHE_BYTES:
-            if self.nbytes + size > CACHE_BYTES:
-                self.clear()
-                self.nbytes = 0
-            self[key] = value
-            self.nbytes += size
-
-
-TABLES = BoundedCache()
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def remembered(function: Function) -> Function:
-    """Cache the parts that plans share, such as the tables of one axis. Results must have `nbytes`."""
-
-    @wraps(function)
-    def cached(*arguments: Hashable) -> Any:
-        key = function, arguments
-        value = TABLES.get(key)
-        if value is None:
-            value = function(*arguments)
-            TABLES.keep(key, value)
-        return value
-
-    return cached  # type: ignore[return-value]
-
-
-@remembered
+@Remembered
 def for_threads(plan: Plan, threads: int) -> Plan:
     """The plan in which these threads work apart, or else the same one."""
     return (plan.apart and plan.apart(threads)) or plan

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import dense, remembered
+from ...runtime.caches import Remembered
+from ...runtime.plan import dense
 from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.kinds import I64, U8
 from ...simd.language import inline, native, op
@@ -187,7 +188,7 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
 def looked_up(source: Row, columns: np.ndarray, is_zero: np.ndarray | None = None) -> Stage:
     """`pick_stage` by lookups, for a source that holds a window and a target that fills a vector."""
     size = len(columns) * source.channels * source.itemsize
-    pixel, within, _ = _places(len(columns), *source[1:3], source.channel_stride)
+    pixel, within, _ = _places[len(columns), *source[1:3], source.channel_stride]
     if is_zero is not None:
         within = np.where(is_zero.take(pixel), ZERO, within)
     program = plan_program(columns.astype(np.int32), source.pixel_stride, pixel, within, source.extent)
@@ -200,7 +201,7 @@ class _Places(NamedTuple):
     nbytes: int
 
 
-@remembered
+@Remembered
 def _places(pixels: int, channels: int, itemsize: int, channel_stride: int) -> _Places:
     pixel, rest = np.divmod(covering(pixels * channels * itemsize, VECTOR), channels * itemsize)
     return _Places(pixel, rest // itemsize * float(channel_stride) + rest % itemsize, 2 * pixel.nbytes)

@@ -9,20 +9,16 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of, once
-from .axes import OPENCV_BITS, PILLOWS, OpenCvPair
-from .fixed import DOUBLED, PILLOW_BITS, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding, Profile, encoded, profile_of
+from .axes import OPENCV_BITS, PILLOWS
+from .fixed import DOUBLED, PILLOW_BITS, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding
 from .info import Recipe
-from .weights import CONSTANT, Sampling, Table
+from .traits import SECOND_BITS, Axis, Grade, Traits, error_bound
+from .weights import CONSTANT
 
-SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 # Any error below 1 before the last rounding keeps the result within 1 of the exactly rounded one.
 ERROR_BUDGET = 0.9
-# Sums in int16 take two thirds of the time. These limits keep their typical error near 0.01.
-LEAST_SHORT_BITS, MOST_SHORT_TAPS = 12, 32
-MEASURED_ERROR = 0.0005  # a bound beyond this could rule out integers that would do
+MOST_SHORT_TAPS = 32  # sums in int16 take two thirds of the time, and up to here their typical error is near 0.01
 
 
 _NOT_ENCODED = Encoding(WORDS, 0)
@@ -82,67 +78,11 @@ class Arithmetic(NamedTuple):
     second: Pass
 
 
-@dataclass(frozen=True, eq=False)
-class _Grade:
-    """What the choice of arithmetic needs to know of an axis, rounded up so that many axes share one.
-
-    Errors are those of the weights, for inputs in 0..1.
-    """
-
-    taps: int
-    gain: float
-    is_below_one: bool  # every weight
-    short: Encoding | None
-    long: Encoding
-    torch_bits: int
-    long_error: float
-    second_error: float  # of `long`, cut to the bits that a second pass allows
-
-
-def _error_bound(taps: int, bits: int) -> float:
-    """The true error is about a third of it."""
-    return (taps + 1) / (2 << bits)
-
-
-@lru_cache(1024)
-def _grade(taps: int, profile: Profile, *measured: float) -> _Grade:
-    gain, is_below_one, bits, torch_bits, high, low = profile
-    short = Encoding(SPLIT_BYTES, high + low, low, 0, -1) if high + low >= LEAST_SHORT_BITS else None
-    errors = measured or (_error_bound(taps, bits), _error_bound(taps, min(bits, SECOND_BITS)))
-    return _Grade(taps, gain / 32, bool(is_below_one), short, Encoding(WORDS, bits), torch_bits, *errors)
-
-
-def _pairs_up(table: Table) -> bool:
-    """Whether each output is the mean of two inputs that are its own."""
-    return bool((table.weights == 0.5).all()) and np.array_equal(table.first, 2 * np.arange(len(table.first)))
-
-
-class Axis:
-    """A sampling with its table. Plans share it."""
-
-    def __init__(self, sampling: Sampling) -> None:
-        self.sampling, self.n, self.m, self.table = sampling, sampling.n, sampling.m, sampling.table()
-        self.taps, self.nbytes = self.table.taps, self.table.nbytes
-        self.inputs = min(self.n, self.m * self.taps)  # about how many are read
-        self.picks = hasattr(sampling, "indices")  # each output is simply one of the inputs
-        self.halves = self.n == 2 * self.m > 2 == self.taps and _pairs_up(self.table)
-        self.grade: _Grade | None = None
-
-    def _error(self, bits: int) -> float:
-        bound = _error_bound(self.taps, bits)
-        return bound if bound < MEASURED_ERROR else encoded(self.table, Encoding(WORDS, bits))[1]
-
-    def graded(self) -> _Grade:
-        grade = _grade(self.taps, profile := profile_of(self.table))
-        if grade.second_error >= MEASURED_ERROR:
-            bits = profile.word_bits
-            grade = _grade(self.taps, profile, self._error(bits), self._error(min(bits, SECOND_BITS)))
-        self.grade = grade
-        return grade
-
-
-def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
-    """Whichever order takes fewer steps. A horizontal pass pays for its shuffles on top of its taps."""
+def is_vertical_first(recipe: Recipe, y: Axis, x: Axis) -> bool:
+    """A peer's own order, or else whichever takes fewer steps. A horizontal pass pays for its shuffles too."""
+    itemsize = recipe.itemsize
+    if recipe.peer:
+        return recipe.peer == "pillow" and y.n > y.m and y.n - y.m > 2 * (x.n - x.m)
     # Lookups are cheapest before elements widen. They suit two taps, four taps that leave inputs unread,
     # and bytes that do not shrink much under a filter no wider than the cubic.
     if itemsize <= 2 and y.taps <= 2 >= x.taps:
@@ -156,6 +96,7 @@ def _is_vertical_first(y: Axis, x: Axis, itemsize: int) -> bool:
     return column * columns + row * y.m <= row * y.inputs + column * x.m
 
 
+@lru_cache(1024)
 def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, two: Encoding) -> tuple[Pass, Pass]:
     """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
     kind, centre = kind_of(recipe.dtype), 128 * (gains[0] > 1)
@@ -172,7 +113,7 @@ def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, t
     return first, _pass(second_form, second_constant, (centre - 128) * unit, 1, 0, two, fraction_bits)
 
 
-def _choices(one: _Grade, two: _Grade) -> Iterator[tuple[Encoding, Encoding, float]]:
+def _choices(one: Grade, two: Grade) -> Iterator[tuple[Encoding, Encoding, float]]:
     """From fast to slow: the two passes' encodings, and the most that the result can be off, in levels."""
 
     def error(first: float, second: float) -> float:
@@ -182,26 +123,24 @@ def _choices(one: _Grade, two: _Grade) -> Iterator[tuple[Encoding, Encoding, flo
         # The result must fit int16, with 7 fraction bits if it can, else with 6. So must each weight,
         # which is negated since -1.0 fits 15 bits and 1.0 does not.
         bits = 15 if one.gain * two.gain < 1.95 and two.is_below_one else 14
-        short, weights = Encoding(DOUBLED, bits, sign=-1), _error_bound(two.taps, bits)
-        products = _error_bound(two.taps, bits - 8)  # each is rounded
+        short, weights = Encoding(DOUBLED, bits, sign=-1), error_bound(two.taps, bits)
+        products = error_bound(two.taps, bits - 8)  # each is rounded
         if one.short:
-            yield one.short, short, error(_error_bound(one.taps, one.short.bits), weights) + products
+            yield one.short, short, error(error_bound(one.taps, one.short.bits), weights) + products
         yield one.long, short, error(one.long_error, weights) + products
     yield one.long, Encoding(WORDS, min(two.long.bits, SECOND_BITS)), error(one.long_error, two.second_error)
 
 
-@lru_cache(4096)
-def _in_integers(recipe: Recipe, vertical_first: bool, one: _Grade, two: _Grade) -> Arithmetic | None:
+def _in_integers(recipe: Recipe, one: Grade, two: Grade) -> tuple[Pass, Pass] | None:
     """The fastest passes in fixed point that can neither overflow nor break the error budget."""
     if max(one.gain, two.gain) < 1.95:  # 128 * gain must fit int16 with 7 fraction bits
         for first, second, error in _choices(one, two):
             if error <= ERROR_BUDGET:
-                return Arithmetic(vertical_first, *_integer_passes(recipe, (one.gain, two.gain), first, second))
+                return _integer_passes(recipe, (one.gain, two.gain), first, second)
     return None
 
 
-@lru_cache(1024)
-def _in_floats(recipe: Recipe, vertical_first: bool, taps: int) -> Arithmetic:
+def _in_floats(recipe: Recipe, taps: int) -> tuple[Pass, Pass]:
     kind = kind_of(recipe.dtype)
     # Each tap adds up to half a unit in the last place of the running sum, which overshoots a little.
     drift = (taps + 4) * 1.25 * 2.0**-24
@@ -211,39 +150,35 @@ def _in_floats(recipe: Recipe, vertical_first: bool, taps: int) -> Arithmetic:
     sums = F32 if drift <= allowed and (kind.size > 1 or recipe.rescales) else F64
     last = form(sums, sums, kind, "rescale" if recipe.rescales else "even")
     second = _pass(last, recipe.constant, -recipe.zero_point * recipe.gain, recipe.gain, recipe.out_zero_point)
-    return Arithmetic(vertical_first, _pass(form(kind, sums, sums, "even"), recipe.constant), second)
+    return _pass(form(kind, sums, sums, "even"), recipe.constant), second
 
 
-def _like_a_peer(recipe: Recipe, y: Axis, x: Axis) -> Arithmetic | None:
-    """The arithmetic of the library that `like` names, if it has one for uint8 that can be repeated."""
-    if recipe.like in PILLOWS:
-        vertical_first = recipe.like == "pillow" and y.n > y.m and y.n - y.m > 2 * (x.n - x.m)
+def _like_a_peer(recipe: Recipe, y: Grade, x: Grade, is_opencvs: bool) -> tuple[Pass, Pass] | None:
+    """The passes of the library that `like` names, if it has some for uint8 that can be repeated."""
+    if recipe.peer in PILLOWS:
         encoding = Encoding(SPLIT_WORDS, PILLOW_BITS, 9, PILLOW_BITS)
         both = _pass(form(U8, I32, U8, "up", True), recipe.constant, encoding=encoding, fraction_bits=PILLOW_BITS)
-        return Arithmetic(vertical_first, both, both)
-    if recipe.like == "torch" and recipe.method != "area":
+        return both, both
+    if recipe.peer == "torch":
         first, second = (
             _pass(form(U8, I32, U8, "up"), recipe.constant, encoding=Encoding(WORDS, bits, 0, bits), fraction_bits=bits)
-            for bits in ((axis.grade or axis.graded()).torch_bits for axis in (x, y))
+            for bits in (x.torch_bits, y.torch_bits)
         )
-        return Arithmetic(False, first, second)
-    if isinstance(y.sampling, OpenCvPair):
+        return first, second
+    if is_opencvs and recipe.dtype.kind == "u":
         first = _pass(
             form(U8, I16, I16, "down", True), 0, encoding=Encoding(SPLIT_BYTES, 14, 7, OPENCV_BITS, -1), fraction_bits=7
         )
         second = _pass(
             form(I16, I16, U8, "down"), 0, encoding=Encoding(DOUBLED, OPENCV_BITS, 0, OPENCV_BITS), fraction_bits=2
         )
-        return Arithmetic(False, first, second)
+        return first, second
     return None
 
 
-def arithmetic_for(recipe: Recipe, y: Axis, x: Axis) -> Arithmetic:
-    itemsize, found = recipe.dtype.itemsize, None
-    vertical_first = _is_vertical_first(y, x, itemsize)
-    if itemsize == 1 and not recipe.rescales:
-        one, two = (y, x) if vertical_first else (x, y)
-        if recipe.like and recipe.dtype.kind == "u":
-            found = _like_a_peer(recipe, y, x)
-        found = found or _in_integers(recipe, vertical_first, one.grade or one.graded(), two.grade or two.graded())
-    return found or _in_floats(recipe, vertical_first, y.taps + x.taps)
+def arithmetic_for(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool) -> Arithmetic:
+    found = None
+    if y.grade and x.grade:
+        grades = (y.grade, x.grade) if vertical_first else (x.grade, y.grade)
+        found = _like_a_peer(recipe, y.grade, x.grade, y.is_opencvs) or _in_integers(recipe, *grades)
+    return Arithmetic(vertical_first, *(found or _in_floats(recipe, y.taps + x.taps)))

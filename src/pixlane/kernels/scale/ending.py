@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import remembered
+from ...runtime.caches import Remembered
 from ...simd.isa import HAS_PARTIAL_STORES, convert, look_up, multiply_add, store_first
 from ...simd.kinds import F32, I32, I64, U8, Kind, kind_of
 from ...simd.language import inline, native, op
@@ -191,7 +191,7 @@ class _Tables(NamedTuple):
     nbytes: int = 4096
 
 
-@remembered
+@Remembered
 def _step_tables(how: Normalization, source_channels: int, is_planar: bool) -> _Tables:
     lanes, channels, quick = least_pixels(how.dtype), len(how.order), _quick_terms(how)
     elements = np.arange(channels * lanes)
@@ -212,7 +212,7 @@ def ending_stage(
 
     A result that `is_large` would not stay in the cache, so its planes are written past it where that is possible.
     """
-    starts, patterns, terms, is_quick, _ = _step_tables(how, source_channels, plane_stride is not None)
+    starts, patterns, terms, is_quick, _ = _step_tables[how, source_channels, plane_stride is not None]
     channels, pixels = len(how.order), max(pixels, least_pixels(how.dtype))
     pixel_bytes, vector_bytes = (
         (how.dtype.itemsize * channels, VECTOR) if plane_stride is None else (how.dtype.itemsize, plane_stride)

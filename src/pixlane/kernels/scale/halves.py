@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import CACHE_BYTES, remembered
+from ...runtime.caches import CACHE_BYTES, Remembered
 from ...simd.records import Block
 from ..rows.pick import copy_stage
 from ..rows.stage import Row
-from .arithmetic import Arithmetic, Axis, Pass, arithmetic_for
-from .axes import OpenCvPair
+from .arithmetic import Pass, arithmetic_for, is_vertical_first
 from .corners import Rows
 from .info import Recipe
 from .one_pass import LOOKED_UP_READS, Passes
 from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
 from .sums import taps_for
+from .traits import Axis, Traits
 from .ways import Ends, Span, Way, by_filters, by_picking
 
 NANOSECONDS_PER_BYTE = 0.012  # of work
@@ -40,21 +40,23 @@ class Down(NamedTuple):
     block: Block  # of the vertical pass
     vertical: Vertical
     start: int  # the first source row that is read
+    rows: int  # that pass through the stages
+    taps: float  # that the vertical pass adds, with some for its other work
     nbytes: int
 
 
-@remembered
-def _axis(recipe: Recipe, n: int, m: int, shrinks: bool, grows: bool) -> Axis:
-    return Axis(recipe.sampling(n, m, shrinks, grows))
+@Remembered
+def _axes(recipe: Recipe, n: int, m: int, shrinks: bool, grows: bool) -> Axis:
+    return Axis(recipe.sampling(n, m, shrinks, grows), recipe.is_fixed)
 
 
 def axes_for(recipe: Recipe, source: Sequence[int], size: Sequence[int]) -> tuple[Axis, Axis]:
     """The vertical and the horizontal axis of a whole image."""
     (height, width), (new_height, new_width) = source, size
-    shrinks, grows = new_height < height or new_width < width, new_height > height or new_width > width
-    if recipe.method != "area" and (shrinks or grows):  # the other axis plays no part, so more images share these
-        shrinks = grows = True
-    return _axis(recipe, height, new_height, shrinks, grows), _axis(recipe, width, new_width, shrinks, grows)
+    shrinks = grows = height != new_height or width != new_width  # so that more images share their axes
+    if recipe.method == "area":
+        shrinks, grows = new_height < height or new_width < width, new_height > height or new_width > width
+    return _axes[recipe, height, new_height, shrinks, grows], _axes[recipe, width, new_width, shrinks, grows]
 
 
 def _uncached(axis: Axis) -> int:
@@ -63,10 +65,17 @@ def _uncached(axis: Axis) -> int:
 
 
 @lru_cache(4096)
-def _apart(arithmetic: Arithmetic, square: int, reads: float, halves: bool) -> tuple[Passes, Pass]:
-    vertical_first, first, second = arithmetic
+def _passes(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool, is_turned: bool) -> tuple[Passes, Pass]:
+    """The horizontal and the vertical pass as they are run. The arguments are those of the image as it is meant."""
+    _, first, second = arithmetic_for(recipe, y, x, vertical_first)
+    square = recipe.squares[max(y.taps, x.taps)] if y.taps <= 4 >= x.taps else 0
+    reads = (x if is_turned else y).reads if square == 2 else 2
+    if is_turned:
+        vertical_first = not vertical_first
+        square *= recipe.itemsize > 2  # narrower elements go in one pass only along the rows first
     across, down = (second, first) if vertical_first else (first, second)
-    return Passes(across, vertical_first, down.form, square, reads, halves), down
+    reads = reads if reads <= LOOKED_UP_READS else 2
+    return Passes(across, vertical_first, down.form, square, reads, y.halves and x.halves), down
 
 
 def completed(way: Way, ends: Ends, height: int) -> Across:
@@ -85,7 +94,7 @@ def completed(way: Way, ends: Ends, height: int) -> Across:
     return Across(block, route, offset, name, reading, work, tap_work, block.nbytes)
 
 
-@remembered
+@Remembered
 def _across(span: Span, passes: Passes | None, ends: Ends, height: int, repeats: bool) -> Across:
     axis, start, stop, origin = span
     way = by_filters(span, passes, ends) if passes else by_picking(axis.table.first[start:stop] - origin, ends, repeats)
@@ -93,13 +102,13 @@ def _across(span: Span, passes: Passes | None, ends: Ends, height: int, repeats:
     return half._replace(nbytes=half.nbytes + uncached) if (uncached := _uncached(axis)) else half
 
 
-@remembered
+@Remembered
 def _down(span: Span, how: Pass | None, reading: int) -> Down:
     axis, start, stop, origin = span
     if how is None and reading != HELD:
         vertical, first_row = Vertical(0, 0, 1, axis.table.first[start:stop].astype(np.int64)), 0
     else:
-        is_unmerged = how and isinstance(axis.sampling, OpenCvPair) and how.form.rounding == "down"
+        is_unmerged = how and axis.traits.is_opencvs and how.form.rounding == "down"
         whole = axis.sampling.unmerged_table() if is_unmerged else axis.table  # type: ignore[attr-defined]
         (table, inputs), rows = whole.part(start, stop), _NO_ROWS
         first_row = inputs.start
@@ -112,30 +121,22 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
             args = Block(Rows(args, -first_row, axis.n - 1 - first_row))
         vertical = Vertical(args, table.first, table.taps, rows)
     block = Block(vertical)
-    return Down(block, vertical, first_row - origin, block.nbytes + _uncached(axis))
+    work = len(vertical.rows) or stop - start, (stop - start) * (axis.taps + 1) * 0.6
+    return Down(block, vertical, first_row - origin, *work, block.nbytes + _uncached(axis))
 
 
 def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = False) -> tuple[Across, Down, float]:
     """The halves, and about how many nanoseconds they take. If the image `is_turned`, `y` runs along its own rows."""
-    (vertical, top, bottom, _), horizontal, passes, how = y, x[0], None, None
-    if not (vertical.picks and horizontal.picks) or recipe.rescales:
-        square = recipe.squares[max(vertical.taps, horizontal.taps)] if vertical.taps <= 4 >= horizontal.taps else 0
-        ratio = vertical.inputs / vertical.m if square == 2 else 2
-        reads = 1 if ratio <= 1 else LOOKED_UP_READS if ratio <= LOOKED_UP_READS else 2
-        if is_turned:
-            arithmetic = arithmetic_for(recipe, horizontal, vertical)
-            arithmetic = arithmetic._replace(vertical_first=not arithmetic.vertical_first)
-            square *= ends.source.itemsize > 2  # narrower elements go in one pass only along the rows first
-        else:
-            arithmetic = arithmetic_for(recipe, vertical, horizontal)
-        passes, how = _apart(arithmetic, square, reads, vertical.halves and horizontal.halves)
-    rows = bottom - top
-    is_sparse, is_far = horizontal.n >= 2 * horizontal.m, ends.source.is_scattered  # which make a row slow to pick
-    repeats = not passes and (is_sparse or is_far) and vertical.m >= (1.2 if is_far else 3) * vertical.n
-    across = _across(x, passes, ends, rows if rows < MAX_BLOCK else MAX_BLOCK, repeats)
-    down = _down(y, how, across.reading)
-    work = across.work * (len(down.vertical.rows) or rows) + across.tap_work * rows * (vertical.taps + 1) * 0.6
-    return across, down, NANOSECONDS_PER_BYTE * work
+    (vertical, top, bottom, _), horizontal, passes, how, repeats = y, x[0], None, None, False
+    if vertical.picks and horizontal.picks and not recipe.rescales:
+        is_sparse, is_far = horizontal.n >= 2 * horizontal.m, ends.source.is_scattered  # so a row is slow to pick
+        repeats = (is_sparse or is_far) and vertical.m >= (1.2 if is_far else 3) * vertical.n
+    else:
+        one, two = (horizontal, vertical) if is_turned else (vertical, horizontal)
+        passes, how = _passes(recipe, one.traits, two.traits, is_vertical_first(recipe, one, two), is_turned)
+    across = _across[x, passes, ends, bottom - top if bottom - top < MAX_BLOCK else MAX_BLOCK, repeats]
+    down = _down[y, how, across.reading]
+    return across, down, NANOSECONDS_PER_BYTE * (across.work * down.rows + across.tap_work * down.taps)
 
 
 def name_of_pass(recipe: Recipe, source: Sequence[int], size: Sequence[int], channels: int) -> str:

@@ -53,6 +53,21 @@ class Recipe:
     rescales: bool
 
     @once
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @once
+    def is_fixed(self) -> bool:
+        """Whether its sums are in fixed point wherever that is exact enough."""
+        return self.itemsize == 1 and self.method != "nearest" and not self.rescales
+
+    @once
+    def peer(self) -> str | None:
+        """Pillow or torch, if their arithmetic for uint8 is repeated. OpenCV's goes with its own kind of axis."""
+        is_known = self.like in PILLOWS or (self.like == "torch" and self.method != "area")
+        return self.like if is_known and self.is_fixed and self.dtype.kind == "u" else None
+
+    @once
     def squares(self) -> tuple[int, ...]:
         """For up to 4 taps, the side of the square of them that may go in one pass, or 0. Its sum gets nothing added.
 

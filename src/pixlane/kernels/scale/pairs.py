@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import aligned_take, remembered
+from ...runtime.caches import Remembered
+from ...runtime.plan import aligned_take
 from ...simd.isa import convert, dot_byte_pairs, multiply_add
 from ...simd.kinds import F16, I8, I16, I32, U32, Kind
 from ...simd.language import inline, native, op
@@ -106,7 +107,7 @@ class _Places(NamedTuple):
     nbytes: int
 
 
-@remembered
+@Remembered
 def _places(outputs: int, channels: int, taps: int, kind: Kind, lanes: int) -> _Places:
     pixel, channel = np.divmod(covering(outputs * channels, lanes)[:, None, :, None], channels)
     step = np.arange(2).reshape(2, 1, 1)  # [vector, tap, lane, byte]
@@ -120,7 +121,7 @@ def _places(outputs: int, channels: int, taps: int, kind: Kind, lanes: int) -> _
 def plan_pairs(table: Table, how: Pass, pixels: int, channels: int) -> tuple[Block, int, int]:
     """The lookups for a dense row of `pixels`, the bytes that they read, and the elements that they make."""
     form, outputs, lanes = how.form, len(table.first), VECTOR // how.form.sums.size
-    places = _places(outputs, channels, table.taps, form.src, lanes)
+    places = _places[outputs, channels, table.taps, form.src, lanes]
     pixel_bytes, weights, within = channels * form.src.size, taps_for(table, how).weights, places.within
     if form.sums.is_float:
         weights = weights * np.array([2.0**-16 if form.src is I16 else 1, table.taps - 1], weights.dtype)

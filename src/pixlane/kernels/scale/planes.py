@@ -17,8 +17,7 @@ from ...simd.records import Block
 from ..rows.pick import PAGE, SMALL_PLANE_BYTES, are_small_planes, pick_stage
 from ..rows.stage import Row
 from ..rows.walk import Dim, merged
-from .arithmetic import Arithmetic, arithmetic_for
-from .axes import OpenCvPair
+from .arithmetic import Arithmetic, arithmetic_for, is_vertical_first
 from .halves import NANOSECONDS_PER_BYTE, completed
 from .horizontal import HORIZONTAL_PASSES, RowJob, transposed_stage
 from .info import Recipe
@@ -90,8 +89,9 @@ def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) 
     ends = ends if plane.is_dense else ends._replace(decode=pick_stage(plane, None))
     if y[0].picks and x[0].picks and not recipe.rescales:
         way = by_picking(np.ravel(_table_of(y).first.astype(np.int64)[:, None] * source[1] + _table_of(x).first), ends)
-    elif _suits_filters(source, size, *pixel) and not isinstance(y[0].sampling, OpenCvPair):  # its taps leave the plane
-        way = _by_filters(_table_of(y), _table_of(x), arithmetic_for(recipe, y[0], x[0]), ends, source[1])
+    elif _suits_filters(source, size, *pixel) and not y[0].traits.is_opencvs:  # its taps leave the plane
+        arithmetic = arithmetic_for(recipe, y[0].traits, x[0].traits, is_vertical_first(recipe, y[0], x[0]))
+        way = _by_filters(_table_of(y), _table_of(x), arithmetic, ends, source[1])
     else:
         return None
     half, down = completed(way, ends, min(count, MAX_BLOCK)), Block(Vertical(0, 0, 1, np.arange(count)))

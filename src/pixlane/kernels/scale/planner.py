@@ -1,45 +1,63 @@
 """From options and the arrays' geometry to the plan that resizes them."""
 
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.checks import as_layout, as_nchw, as_size
-from ...runtime.plan import Plan, Spec, output, remembered
+from ...runtime.caches import TABLES, Remembered
+from ...runtime.checks import MAX_SIDE, as_layout, as_nchw, as_size
+from ...runtime.dispatch import types_of
+from ...runtime.plan import Plan, Spec, output
 from ..rows.copy import copy_step
 from ..rows.pick import MANY_PLANES, are_dense
 from ..rows.planar import travel_together
 from ..rows.stage import Row
-from .arithmetic import Axis
-from .axes import OpenCvPair
 from .halves import axes_for, halves_for
 from .info import Recipe, recipe_for
 from .pipeline import Pipe, scratch_for, shared_step
 from .planes import plan_planes
+from .traits import Axis
 from .ways import Ends, Span
 from .weights import Sampling
 
 DEEP = 32  # channels; fewer are quicker looked up for each plane than transposed after an enlargement
 
 
+class _Destination(NamedTuple):
+    spec: Spec
+    row: Row
+    height: int
+    pitch: int
+    batch: int
+    planes: int  # in one image
+    strides: tuple[int, int]  # of images and of planes
+
+
 @lru_cache(256)
 def _destination(
     shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, layout: str, src_w: int, src_c: int
-) -> tuple[Any, ...]:
-    """Its Spec, its row, and the number and the stride of its images, of their planes and of their rows."""
+) -> _Destination:
     batch, channels, height, width = as_nchw(shape, layout, 1)
     dst_n, dst_c, dst_h, dst_w = as_nchw(strides, layout, 0)
     row = Row(width, channels, dtype.itemsize, dst_w, dst_c)
     if channels < 2 or not travel_together(row._replace(pixel_stride=src_w, channel_stride=src_c), row, DEEP):
         row = row._replace(channels=1, channel_stride=0)
-    return Spec(shape, strides, dtype), row, batch, dst_n, channels // row.channels, dst_c, height, dst_h
+    planes = channels // row.channels
+    return _Destination(Spec(shape, strides, dtype), row, height, dst_h, batch, planes, (dst_n, dst_c))
+
+
+def _destination_for(src: Any, dst: Any, layout: str) -> _Destination:
+    _, src_c, _, src_w = as_nchw(src.strides, layout, 0)
+    is_dense = src_c == src.dtype.itemsize  # other strides do not matter there, and would change with the size
+    return _destination(dst.shape, dst.strides, dst.dtype, layout, src_w * is_dense, src_c * is_dense)
 
 
 def _pays_to_turn(y: Span, x: Span) -> bool:
     """A source whose columns are dense can be resized as it lies. It is then the result that must be transposed."""
     down, across = y[0], x[0]
-    if isinstance(down.sampling, OpenCvPair):  # it treats the edges of its two axes differently
+    if down.traits.is_opencvs:  # it treats the edges of its two axes differently
         return False
     return down.n > 1 and 2 * down.m * across.m < down.inputs * across.inputs
 
@@ -50,22 +68,11 @@ def _keeps_all(span: Span) -> bool:
     return axis.picks and np.array_equal(axis.table.first[start:stop], np.arange(origin, origin + stop - start))
 
 
-def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
-    """Plan checked arguments. `dst` holds just the outputs of the two spans."""
-    row, (src_n, src_c, src_h, src_w) = layout.index("H"), as_nchw(src.strides, layout, 0)
-    is_dense = src_c == src.dtype.itemsize  # other strides do not matter there, and would change with the size
-    geometry = _destination(dst.shape, dst.strides, dst.dtype, layout, src_w * is_dense, src_c * is_dense)
-    result, target, batch, dst_n, planes, dst_c, height, dst_h = geometry
-    if not batch * planes:
-        return Plan([], result)
-    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
-        return Plan((copy_step(dst),), result, name="nearest")
-    if batch * planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
-        return plan
-    width, is_turned = src.shape[row + 1], 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x)
-    if is_turned:
-        y, x, src_h, src_w, width = x, y, src_w, src_h, src.shape[row]
-        target, height, dst_h = target._replace(pixels=height, pixel_stride=dst_h), target.pixels, target.pixel_stride
+def _joined(
+    recipe: Recipe, y: Span, x: Span, width: int, strides: Sequence[int], to: _Destination, is_turned: bool
+) -> Plan:
+    """The plan that joins two halves. The source's strides are in the order N, C, H, W."""
+    (src_n, src_c, src_h, src_w), (result, target, height, dst_h, batch, planes, (dst_n, dst_c)) = strides, to
     source = Row(width, target.channels, target.itemsize, src_w, src_c if target.channels > 1 else 0)
     across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target), is_turned)
     offset = across.offset + down.start * src_h
@@ -74,15 +81,32 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     return Plan((step,), result, scratch_for(across.route, down.vertical), name=across.name)
 
 
-@remembered
-def _axis_of(kind: type, sampling: Sampling) -> Axis:
+def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
+    """Plan checked arguments. `dst` holds just the outputs of the two spans."""
+    row, to = layout.index("H"), _destination_for(src, dst, layout)
+    if not to.batch * to.planes:
+        return Plan([], to.spec)
+    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
+        return Plan((copy_step(dst),), to.spec, name="nearest")
+    if to.batch * to.planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
+        return plan
+    src_n, src_c, src_h, src_w = strides = as_nchw(src.strides, layout, 0)
+    if 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x):
+        column = to.row._replace(pixels=to.height, pixel_stride=to.pitch)
+        to = to._replace(row=column, height=to.row.pixels, pitch=to.row.pixel_stride)
+        return _joined(recipe, x, y, src.shape[row], (src_n, src_c, src_w, src_h), to, True)
+    return _joined(recipe, y, x, src.shape[row + 1], strides, to, False)
+
+
+@Remembered
+def _axis_of(kind: type, sampling: Sampling, is_graded: bool) -> Axis:
     """The type is part of the key, since tuples of different types can be equal."""
-    return Axis(sampling)
+    return Axis(sampling, is_graded)
 
 
 def plan_samplings(src: Any, dst: Any, recipe: Recipe, layout: str, down: Sampling, across: Sampling) -> Plan:
     """Plan checked arguments whose taps lie where `resize` has no option to put them."""
-    y, x = _axis_of(type(down), down), _axis_of(type(across), across)
+    y, x = (_axis_of[type(sampling), sampling, recipe.is_fixed] for sampling in (down, across))
     return plan_spans(src, dst, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))
 
 
@@ -91,11 +115,43 @@ def resized_shape(shape: tuple[int, ...], layout: str, size: tuple[int, int]) ->
     return shape[:row] + size + shape[row + 2 :]
 
 
-def plan_resize(src: Any, out: Any, size: Any, layout: Any, *options: Any) -> Plan:
-    """The planner of `resize`. The options are those of `make_recipe`."""
-    shape, dtype = src.shape, src.dtype
-    recipe, size, layout = recipe_for(dtype, *options), as_size("size", size), as_layout(layout, shape)
+class _Series(NamedTuple):
+    """Calls on pictures that differ only in height and width, as a data set's do. The first checks for all."""
+
+    recipe: Recipe
+    size: tuple[int, int]
+    to: _Destination
+    channel_stride: int
+    nbytes: int = 0
+
+    def plan(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> Plan | None:
+        """None for a picture that is out of range, transposed, or of the result's own size."""
+        (recipe, size, to, src_c, _), (height, width), src_h, src_w = self, shape[:2], strides[0], strides[1]
+        if not 0 < height <= MAX_SIDE >= width > 0 or abs(src_h) < abs(src_w) or (height, width) == size:
+            return None
+        y, x = axes_for(recipe, (height, width), size)
+        return _joined(recipe, (y, 0, y.m, 0), (x, 0, x.m, 0), width, (0, src_c, src_h, src_w), to, False)
+
+
+_SERIES: dict[Hashable, _Series] = {}
+TABLES.caches.append(_SERIES)
+
+
+def plan_resize(src: Any, out: Any, *options: Any) -> Plan:
+    """The planner of `resize`. The options are size, layout, and those of `make_recipe`."""
+    shape, strides, dtype = src.shape, src.strides, src.dtype
+    result = out is None or (out.shape, out.strides, out.dtype)
+    key: Hashable = options, types_of(options), dtype, shape[2:], strides[1:], result
+    try:
+        series = _SERIES.get(key)
+    except TypeError:  # an option cannot be hashed, which the checks may accept or explain
+        series, key = None, ()
+    if series and (plan := series.plan(shape, strides)):
+        return plan
+    recipe, size, layout = recipe_for(dtype, *options[2:]), as_size("size", options[0]), as_layout(options[1], shape)
     row = layout.index("H")
     out = output("out", out, resized_shape(shape, layout, size), dtype)
+    if key and not row and not series and (to := _destination_for(src, out, layout)).planes:
+        TABLES.keep(_SERIES, key, _Series(recipe, size, to, as_nchw(strides, layout, 0)[1]))
     y, x = axes_for(recipe, shape[row : row + 2], size)
     return plan_spans(src, out, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))

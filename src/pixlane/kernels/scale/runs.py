@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import aligned_take, remembered
+from ...runtime.caches import Remembered
+from ...runtime.plan import aligned_take
 from ...simd.isa import BYTE_RUN, HAS_WIDE_WINDOWS, accumulate_runs, saturate, wrapped_to_short
 from ...simd.kinds import I8, I16, I32
 from ...simd.language import inline, native, op
@@ -118,7 +119,7 @@ class _Places(NamedTuple):
     nbytes: int
 
 
-@remembered
+@Remembered
 def _places(outputs: int, channels: int, taps: int, digits: int) -> _Places:
     pixel, channel = np.divmod(covering(outputs * channels, LANES), channels)
     steps, starts = np.arange(BYTE_RUN), np.arange(0, taps, BYTE_RUN)[:, None]
@@ -144,7 +145,7 @@ def _digit_bytes(taps: Taps, form: Form) -> np.ndarray:
 def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     """The horizontal pass over a dense row of `pixels`."""
     form, outputs, taps = how.form, len(table.first), taps_for(table, how)
-    places = _places(outputs, channels, table.taps, _digits(form))
+    places = _places[outputs, channels, table.taps, _digits(form)]
     words = (_digit_bytes(taps, form).take(places.digits, 1) * places.has_weight).view(f"i{BYTE_RUN}")
     last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
     weights, runs = aligned_take(words, places.words, words.dtype), -(-table.taps // BYTE_RUN)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import remembered
+from ...runtime.caches import Remembered
 from ...simd.isa import (
     accumulate_rows,
     convert,
@@ -46,7 +46,7 @@ def _unit(how: Pass) -> float:
     return 2.0 ** (how.encoding.bits - (0 if how.form.sums is I32 else how.fraction_bits if how.form.split else 15))
 
 
-@remembered
+@Remembered
 def _plain_bias(how: Pass, outputs: int) -> np.ndarray:
     """The bias of outputs that take nothing from a constant border."""
     form, half = how.form, 1 << how.fraction_bits >> 1
@@ -58,7 +58,7 @@ def _plain_bias(how: Pass, outputs: int) -> np.ndarray:
 
 
 def taps_for(table: Table, how: Pass) -> Taps:
-    kind, encoding, bias = how.form.sums, how.encoding, _plain_bias(how, len(table.first))
+    kind, encoding, bias = how.form.sums, how.encoding, _plain_bias[how, len(table.first)]
     if kind.is_float:
         with np.errstate(over="ignore", invalid="ignore"):
             weights = (table.weights * how.gain).astype(kind.dtype)

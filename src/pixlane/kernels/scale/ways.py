@@ -11,11 +11,11 @@ from ..rows.lookup import SHORTEST_ROW
 from ..rows.pick import pick_stage, repeat_rows
 from ..rows.planar import is_deep_planar
 from ..rows.stage import Row, Stage
-from .arithmetic import Axis
 from .blend import blend
 from .horizontal import HORIZONTAL_PASSES, RowJob
 from .one_pass import Passes, in_one_pass
 from .pipeline import MAX_BLOCK, Line
+from .traits import Axis
 from .weights import Table
 
 # Outputs start..stop of an axis, read from an array whose index 0 is the axis's input `origin`.

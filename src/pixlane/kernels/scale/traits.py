@@ -1,0 +1,89 @@
+"""An axis with its table, and its traits: the little that choosing a resize's passes needs to know of it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from .axes import OpenCvPair
+from .fixed import SPLIT_BYTES, WORDS, Encoding, Profile, encoded, profile_of
+from .weights import Sampling, Table
+
+SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
+LEAST_SHORT_BITS = 12  # for sums in int16, whose typical error this keeps near 0.01
+MEASURED_ERROR = 0.0005  # a bound beyond this could rule out integers that would do
+
+
+@dataclass(frozen=True, eq=False)
+class Grade:
+    """An axis's weights in fixed point. Errors are for inputs in 0..1."""
+
+    taps: int
+    gain: float
+    is_below_one: bool  # every weight
+    short: Encoding | None
+    long: Encoding
+    torch_bits: int
+    long_error: float
+    second_error: float  # of `long`, cut to the bits that a second pass allows
+
+
+def error_bound(taps: int, bits: int) -> float:
+    """The true error is about a third of it."""
+    return (taps + 1) / (2 << bits)
+
+
+@lru_cache(1024)
+def _grade(taps: int, profile: Profile, *measured: float) -> Grade:
+    gain, is_below_one, bits, torch_bits, high, low = profile
+    short = Encoding(SPLIT_BYTES, high + low, low, 0, -1) if high + low >= LEAST_SHORT_BITS else None
+    errors = measured or (error_bound(taps, bits), error_bound(taps, min(bits, SECOND_BITS)))
+    return Grade(taps, gain / 32, bool(is_below_one), short, Encoding(WORDS, bits), torch_bits, *errors)
+
+
+def _error(table: Table, bits: int) -> float:
+    bound = error_bound(table.taps, bits)
+    return bound if bound < MEASURED_ERROR else encoded(table, Encoding(WORDS, bits))[1]
+
+
+def _grade_of(table: Table) -> Grade:
+    grade = _grade(table.taps, profile := profile_of(table))
+    if grade.second_error < MEASURED_ERROR:
+        return grade
+    bits = profile.word_bits
+    return _grade(table.taps, profile, _error(table, bits), _error(table, min(bits, SECOND_BITS)))
+
+
+def _pairs_up(table: Table) -> bool:
+    return bool((table.weights == 0.5).all()) and np.array_equal(table.first, 2 * np.arange(len(table.first)))
+
+
+@dataclass(frozen=True, eq=False)
+class Traits:
+    """They are rounded up so that many axes have equal ones, and those are one object."""
+
+    taps: int
+    reads: float  # inputs for each output: 1, 1.5, or 2 for any more
+    picks: bool  # each output is simply one of the inputs
+    halves: bool  # each output is the mean of two inputs that are its own
+    is_opencvs: bool
+    grade: Grade | None
+
+
+_traits = lru_cache(1024)(Traits)
+
+
+class Axis:
+    """A sampling with its table. Plans share it. It has a grade if `is_graded`."""
+
+    __slots__ = ("inputs", "m", "n", "nbytes", "picks", "sampling", "table", "taps", "traits")
+
+    def __init__(self, sampling: Sampling, is_graded: bool) -> None:
+        n, m, table = sampling.n, sampling.m, sampling.table()
+        self.sampling, self.n, self.m, self.table = sampling, n, m, table
+        self.taps, self.nbytes, self.picks = table.taps, table.nbytes, hasattr(sampling, "indices")
+        self.inputs = inputs = min(n, m * table.taps)  # about how many are read
+        reads = 1 if inputs <= m else 1.5 if inputs <= 1.5 * m else 2
+        halves = n == 2 * m > 2 == table.taps and _pairs_up(table)
+        grade = _grade_of(table) if is_graded else None
+        self.traits = _traits(table.taps, reads, self.picks, halves, type(sampling) is OpenCvPair, grade)
