@@ -85,6 +85,8 @@ def blend(form: Form) -> Callable[..., None]:
     # They are one vector where that takes both to fill a register. Otherwise, apart, they spill less.
     one_step = _stepping(form, lanes, 1)
     two_steps = _stepping(form, 2 * lanes, 1) if lanes < VECTOR else _stepping(form, lanes, 2)
+    three_steps = _stepping(form, lanes, 3)
+    has_room_for_three = 3 * lanes * sum_size <= REGISTER_BYTES // 2 and lanes * src_size >= VECTOR
     wide_reads, wide_writes = 2 * lanes * src_size, 2 * lanes * dst_size
     has_room, has_bands = 2 * lanes * sum_size <= REGISTER_BYTES // 2, form.src is not I16 or form.sums is not I16
     band_step, band_lanes = (two_steps, 2 * lanes) if has_room else (one_step, lanes)
@@ -114,8 +116,22 @@ def blend(form: Form) -> Callable[..., None]:
             for x in range(0, width, band_lanes):
                 band_step(taps, 0, band, min(x, width - band_lanes), kept + x * sum_size)
 
+    @inline
+    def blend_tile(taps: Taps, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int) -> None:
+        """Lines of three steps, as in a tile of RGB. They are too short to hide the choices that `entry` makes."""
+        for output in range(begin, end):
+            line, target = src + taps.first[output] * src_step, dst + (output - begin) * dst_step
+            whole = _Band(output, 0, taps.length, line, src_step, target)
+            if has_room_for_three:
+                three_steps(taps, 0, whole, 0, 0)
+            else:
+                blend_line(taps, 0, whole, 3 * lanes, 0, 0)
+
     def entry(args: int, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int, width: int) -> None:
         taps, left = read(Taps, args), 0
+        if width == 3 * lanes and taps.length > 4:
+            blend_tile(taps, begin, end, src, src_step, dst, dst_step)
+            return
         in_bands = has_bands and taps.length > MOST_TAPS and width * src_size > LEAST_STRIP
         strip = KEPT_BYTES // sum_size if in_bands else max(TAPS_BYTES // taps.length & -256, LEAST_STRIP) // src_size
         while left < width:
