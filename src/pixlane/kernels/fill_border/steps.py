@@ -24,10 +24,11 @@ from ...simd.records import Address, Block, Int64s, read
 from ...simd.system import call
 from ...simd.target import VECTOR
 from ..rows.copy import copy_step
-from ..rows.lookup import WINDOW
+from ..rows.lookup import SHORTEST_ROW, WINDOW
 from ..rows.pick import (
     LIBRARY_BYTES,
     MANY_PLANES,
+    PAGE,
     are_dense,
     are_small_planes,
     copy_runs,
@@ -37,13 +38,14 @@ from ..rows.pick import (
     pick_stage,
 )
 from ..rows.planar import LEAST_BYTES, travel_together
-from ..rows.stage import Row
-from ..rows.walk import Dim, count_items, locate, merged
+from ..rows.stage import Row, Stage
+from ..rows.walk import Dim, count_items, locate, merged, offsets_of
 
 BLOCK_BYTES = 64 << 10  # the sides of a block of rows are written while its inside is still in the cache
 PATTERN_BYTES = 32 << 10
 FAR_BYTES, AHEAD = 8 << 20, 8 << 10  # for a larger result, it pays to prefetch this far ahead
 NARROW_BYTES, MANY_ROWS, GROUP_BYTES = 64, 128, 512  # so many narrow rows are looked up in groups of this size
+FARTHEST_PIXELS = 16  # bytes between those of a view, up to which one window finds several
 
 FROM_SOURCE, FROM_PATTERN, FROM_RESULT = range(3)
 
@@ -206,20 +208,27 @@ def border_step(
     )
 
 
-def _looked_up_step(
-    src: Any, row: int, height: int, widths: Widths, mode: str, count: int, planes: Sequence[Dim] = (), offset: int = 0
-) -> Step | None:
-    """Pad `count` pieces of a dense source, each of `height` rows, as if each were one row that is looked up."""
-    width, channels = src.shape[row + 1], math.prod(src.shape[row + 2 :])
-    piece = Row.dense(height * width, channels, src.dtype.itemsize)
-    if piece.size < max(WINDOW, VECTOR):
+def _lookup_of(src: Any, row: int, height: int, widths: Widths, mode: str) -> tuple[Stage, int] | None:
+    """The stage that pads `height` rows as if they were one, and the offset of the lowest byte that it reads."""
+    shape, strides, size = (height, *src.shape[row + 1 :]), src.strides[row:], src.dtype.itemsize
+    steps = [abs(stride) * (side > 1) for side, stride in zip(shape, strides, strict=True)]
+    if max(steps) >= PAGE or max(steps[1:]) > max(FARTHEST_PIXELS, math.prod(shape[2:]) * size):
         return None
-    y, x = (source_indices(-pair[0], n + pair[1], n, mode) for pair, n in zip(widths, (height, width), strict=True))
-    is_zero = np.pad(np.zeros((height, width), bool), widths, constant_values=mode == "constant")
-    function, args, _, size, *_ = looked_up(piece, (y[:, None] * width + x).ravel(), is_zero.ravel())
-    rectangle, block = Block(_Rectangle(function, args, FROM_SOURCE, 0, count, 0)), MANY_PLANES
-    parts = rectangle, 1, np.arange(count), 0, 0
-    job = _Job(Block(*planes), len(planes), count, block, *parts, 0, piece.size, 1, size, offset)
+    inside = offsets_of(shape, strides).reshape(*shape[:2], -1)
+    y, x = (source_indices(-pair[0], n + pair[1], n, mode) for pair, n in zip(widths, shape, strict=False))
+    low, high, offsets = int(inside.min()), int(inside.max()), inside[y[:, None], x]
+    if high - low + size < SHORTEST_ROW or offsets.size * size < VECTOR:
+        return None
+    is_zero = np.pad(np.zeros(inside.shape, bool), (*widths, (0, 0)), constant_values=mode == "constant")
+    return looked_up(Row(high - low + 1, 1, size, 1, size), offsets.ravel() - low, is_zero.ravel()), low
+
+
+def _looked_up_step(lookup: tuple[Stage, int], pieces: np.ndarray, planes: Sequence[Dim] = (), offset: int = 0) -> Step:
+    """In each of the planes, look up the pieces that lie at these offsets. The results follow each other."""
+    (function, args, _, size, *_), low = lookup
+    count, block = len(pieces), MANY_PLANES
+    parts = Block(_Rectangle(function, args, FROM_SOURCE, 0, count, 0)), 1, pieces, 0, 0
+    job = _Job(Block(*planes), len(planes), count, block, *parts, low, 1, 1, size, offset)
     items = count_items(planes) * -(-count // block)
     return Step(border_filler().address, Block(job), items, parts_for(items, 0.03 * count_items(planes) * count * size))
 
@@ -229,21 +238,22 @@ def border_steps(
 ) -> list[Step]:
     """As `border_step`, but lookups take the place of rectangles that would be mostly overhead."""
     rectangles = partial(border_step, src, dst, row, channel, widths, mode, value)
-    if src is None or not are_dense(src, dst):
+    if src is None or not are_dense(dst):
         return [rectangles()]
-    if src.shape == dst.shape:
+    if src.shape == dst.shape and are_dense(src):
         return [copy_step(dst)]
     if any(value.tobytes()):
         return [rectangles()]
     count, height, pitch = math.prod(dst.shape[:row]), src.shape[row], dst.strides[row]
-    if are_small_planes(dst, row) and (whole := _looked_up_step(src, row, height, widths, mode, count)):
-        return [whole]
-    group = -(-GROUP_BYTES // pitch)
-    if src.strides[row] > NARROW_BYTES or height < group or count * height < MANY_ROWS:
+    if are_small_planes(dst, row) and (whole := _lookup_of(src, row, height, widths, mode)):
+        return [_looked_up_step(whole, offsets_of(src.shape[:row], src.strides[:row]))]
+    group, row_bytes = -(-GROUP_BYTES // pitch), math.prod(src.shape[row + 1 :]) * src.dtype.itemsize
+    is_narrow = row_bytes <= NARROW_BYTES and height >= group and count * height >= MANY_ROWS
+    if not is_narrow or not (rows := _lookup_of(src, row, group, ((0, 0), widths[1]), mode)):
         return [rectangles()]
-    planes = [Dim(count, height * src.strides[row], dst.shape[row] * pitch)]
-    most = _looked_up_step(src, row, group, ((0, 0), widths[1]), mode, height // group, planes, widths[0][0] * pitch)
-    return [most, rectangles(height - height % group)] if most else [rectangles()]
+    planes = merged(Dim(src.shape[axis], src.strides[axis], dst.strides[axis]) for axis in reversed(range(row)))
+    groups = np.arange(height // group) * group * src.strides[row]
+    return [_looked_up_step(rows, groups, planes, widths[0][0] * pitch), rectangles(height - height % group)]
 
 
 def shifted(step: Step, offset: int) -> Step:

@@ -44,6 +44,14 @@ def merged(dims: Iterable[Dim]) -> list[Dim]:
     return fewer
 
 
+def offsets_of(shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+    """Of all elements, in C order."""
+    offsets = np.zeros(1, np.int64)
+    for side, stride in zip(shape, strides, strict=True):
+        offsets = np.add.outer(offsets, np.arange(side) * stride).ravel()
+    return offsets
+
+
 def count_items(dims: Sequence[Dim]) -> int:
     items = 1
     for dim in dims:

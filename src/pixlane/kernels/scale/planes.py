@@ -16,7 +16,7 @@ from ...runtime.plan import Plan, dense
 from ...simd.records import Block
 from ..rows.pick import PAGE, SMALL_PLANE_BYTES, are_small_planes, pick_stage
 from ..rows.stage import Row
-from ..rows.walk import Dim, merged
+from ..rows.walk import Dim, merged, offsets_of
 from .arithmetic import Arithmetic, arithmetic_for, is_vertical_first
 from .halves import NANOSECONDS_PER_BYTE, completed
 from .horizontal import HORIZONTAL_PASSES, RowJob, transposed_stage
@@ -60,14 +60,14 @@ def _by_filters(down: Table, across: Table, arithmetic: Arithmetic, ends: Ends, 
     return Way([], Line(), copies + stages, 0, chosen.name)
 
 
-def _as_rows(src: Any, row: int) -> tuple[Row, int] | None:
-    """A plane as a row, and the pitch from each to the next, if a view's strides come to no more than that."""
-    dims, size = [Dim(*each, 0) for each in zip(src.shape, src.strides, strict=True)], src.dtype.itemsize
-    planes, inside = merged(reversed(dims[:row])), merged(reversed(dims[row:]))
-    if len(planes) > 1 or len(inside) > 2:
+def _as_row(src: Any, row: int) -> Row | None:
+    """A plane as a row, if a view's strides come to no more than that."""
+    sides, size = zip(src.shape[row:], src.strides[row:], strict=True), src.dtype.itemsize
+    inside = merged(reversed([Dim(side, stride, 0) for side, stride in sides]))
+    if len(inside) > 2:
         return None
     channels, pixels = [Dim(1, size, 0)] * (2 - len(inside)) + inside
-    return Row(pixels.size, channels.size, size, pixels.src, channels.src), planes[0].src
+    return Row(pixels.size, channels.size, size, pixels.src, channels.src)
 
 
 def _repays_copying(plane: Row, width: int, result_size: int) -> bool:
@@ -78,9 +78,8 @@ def _repays_copying(plane: Row, width: int, result_size: int) -> bool:
 
 def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) -> Plan | None:
     """For planes that start at axis `row`, if they suit."""
-    if not are_small_planes(dst, row) or not (rows := _as_rows(src, row)):
+    if not are_small_planes(dst, row) or not (plane := _as_row(src, row)):
         return None
-    plane, pitch = rows
     if not plane.is_dense and not _repays_copying(plane, src.shape[row + 1], dst.strides[row - 1]):
         return None
     count, pixel = math.prod(src.shape[:row]), (math.prod(src.shape[row + 2 :]), src.dtype.itemsize)
@@ -94,7 +93,7 @@ def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) 
         way = _by_filters(_table_of(y), _table_of(x), arithmetic, ends, source[1])
     else:
         return None
-    half, down = completed(way, ends, min(count, MAX_BLOCK)), Block(Vertical(0, 0, 1, np.arange(count)))
-    pipe = Pipe(0, 0, pitch, half.block, down, 0, ends.target.size, count, half.route.block)
+    half, planes = completed(way, ends, min(count, MAX_BLOCK)), offsets_of(src.shape[:row], src.strides[:row])
+    pipe = Pipe(0, 0, 1, half.block, Block(Vertical(0, 0, 1, planes)), 0, ends.target.size, count, half.route.block)
     step = shared_step(pipe, 1, 1, (0, 0, 0, 0), NANOSECONDS_PER_BYTE * half.work * count)
     return Plan((step,), dense(dst.shape, dst.dtype), half.route.held, name=way.name)
