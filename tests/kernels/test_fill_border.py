@@ -51,10 +51,12 @@ def test_many_small_planes_equal_numpy(rng, mode, dtype):
     for _ in range(20):
         layout, count = pick(rng, ["CHW", "NHWC", "NCHW"]), int(rng.integers(16, 40))
         sides = {"N": count, "C": count if layout == "CHW" else 3, "H": side(rng, 16), "W": side(rng, 16)}
-        src, value = noise(rng, [sides[axis] for axis in layout], dtype), pick(rng, [0, 0, 0, 5])
+        src = noise(rng, [sides[axis] for axis in layout], dtype)
+        value = pick(rng, [0, 5, np.arange(sides["C"]), np.full(sides["C"], 7)])
         width = rng.integers(0, pick(rng, [2, 9]), (2, 2)).tolist()
-        got = px.pad(src, width, mode=mode, value=value, layout=layout)
-        assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
+        for view in (src, scrambled(rng, src)):
+            got = px.pad(view, width, mode=mode, value=value, layout=layout)
+            assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
@@ -63,10 +65,12 @@ def test_tall_narrow_planes_equal_numpy(rng, mode, dtype):
     for _ in range(20):
         layout = pick(rng, ["HWC", "CHW", "NHWC", "NCHW"])
         sides = {"N": 2, "C": pick(rng, [1, 3]), "H": int(rng.integers(40, 400)), "W": side(rng, 20)}
-        src, value = noise(rng, [sides[axis] for axis in layout], dtype), pick(rng, [0, 0, 0, 5])
+        src = noise(rng, [sides[axis] for axis in layout], dtype)
+        value = pick(rng, [0, 5, np.arange(sides["C"]), np.full(sides["C"], 7)])
         width = rng.integers(0, pick(rng, [2, 9, 90]), (2, 2)).tolist()
-        got = px.pad(src, width, mode=mode, value=value, layout=layout)
-        assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
+        for view in (src, scrambled(rng, src)):
+            got = px.pad(view, width, mode=mode, value=value, layout=layout)
+            assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
 
 
 @pytest.mark.parametrize("mode", ["constant", "reflect"])

@@ -206,6 +206,9 @@ def test_many_small_planes_give_the_bytes_of_each_alone(rng, method, dtype):
         want = np.array([px.resize(plane, size, **options) for plane in src])
         assert_same_bytes(px.resize(src, size, layout=layout, **options), want)
         assert_same_bytes(px.resize(scrambled(rng, src), size, layout=layout, **options), want)
+        if layout == "CHW":  # no one stride leads from each of these planes to the next
+            batch = np.stack([src, src])[:, ::-1]
+            assert_same_bytes(px.resize(batch, size, layout="NCHW", **options), np.stack([want[::-1]] * 2))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])

@@ -72,7 +72,10 @@ def halving(rng, width):
 def small_planes(rng, width):
     for dtype, mode in product(["uint8", "int16", "float32"], ["constant", "replicate", "reflect", "wrap"]):
         src, size = noise(rng, (17, rng.integers(1, 6), width), dtype), tuple(rng.integers(1, 20, 2).tolist())
-        yield check(lambda src, out=None, mode=mode: px.pad(src, 2, mode=mode, layout="CHW", out=out), src)
+        pad = partial(px.pad, width=pick(rng, [2, 5]), mode=mode, value=pick(rng, [0, 9]), layout="CHW")
+        yield check(pad, src)
+        yield check(lambda src, out=None, pad=pad: pad(src[..., ::-2], out=out), src)
+        yield check(pad, noise(rng, (1, 150, width), dtype))
         options = {"size": size, "method": pick(rng, ["nearest", "bilinear", "bicubic"]), "layout": "CHW"}
         yield check(lambda src, out=None, options=options: px.resize(src, out=out, **options), src)
         yield check(lambda src, out=None, options=options: px.resize(src.swapaxes(1, 2), out=out, **options), src)

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...runtime.checks import MAX_SIDE, as_array, as_integer, as_layout, as_pair, as_stored, one_of, shown
 from ...runtime.plan import Plan, Spec, output
-from .steps import Widths, border_steps
+from .pieces import border_steps
+from .steps import Widths
 
 MODES = ("constant", "replicate", "reflect", "symmetric", "wrap")
 
