@@ -13,7 +13,7 @@ from ..rows.stage import Row
 from .arithmetic import Pass, arithmetic_for, is_vertical_first
 from .corners import Rows
 from .info import Recipe
-from .one_pass import LOOKED_UP_READS, Passes
+from .one_pass import LOOKED_UP_READS, STEPPED_READS, Passes
 from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
 from .sums import taps_for
 from .traits import Axis, Traits
@@ -74,7 +74,8 @@ def _passes(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool, is_turne
         vertical_first = not vertical_first
         square *= recipe.itemsize > 2  # narrower elements go in one pass only along the rows first
     across, down = (second, first) if vertical_first else (first, second)
-    reads = reads if reads <= LOOKED_UP_READS else 2
+    limits = (1, STEPPED_READS, LOOKED_UP_READS) if across.form is down.form else (1, LOOKED_UP_READS)
+    reads = next((limit for limit in limits if reads <= limit), 2)
     return Passes(across, vertical_first, down.form, square, reads, y.halves and x.halves), down
 
 

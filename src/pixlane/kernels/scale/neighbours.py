@@ -4,6 +4,7 @@
     first taps   R G B R G B . .
     second taps  r g b r g b . .
 
+A step of one output loads each tap by itself.
 With three channels, the spare lanes spill into the next pixel, except at the end of a row.
 """
 
@@ -14,10 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...simd.isa import convert, load_blocks
-from ...simd.kinds import F32, Kind
+from ...simd.kinds import F32
 from ...simd.language import inline, native
 from ...simd.ops import at, load_constant, minimum, transposed
 from ...simd.records import Block, Int64s, read
+from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.lookup import covering
 from ..rows.stage import Stage
@@ -33,16 +35,21 @@ class _Places(NamedTuple):
     spilling: int  # the first steps, which may touch the pixel after their own
 
 
-def _shape(kind: Kind, channels: int) -> tuple[int, int]:
-    """The outputs in a step, and its lanes. More would run out of registers for their addresses."""
+def _shape(form: Form, channels: int, adds_rows: bool) -> tuple[int, int]:
+    """The outputs in a step, and its lanes. More would run out of registers for their addresses.
+
+    On AVX2, sorting RGB floats takes longer than a step for each, unless it follows a sum that `adds_rows`.
+    """
     width = 4 if channels == 3 else channels
-    count = max(SPAN // (width * kind.size), 1)
+    goes_alone = channels == 3 and form.src is F32 and VECTOR < 64 and not adds_rows
+    count = 1 if goes_alone else max(SPAN // (width * form.sums.size), 1)
     return count, count * width
 
 
-def _reading(form: Form, channels: int, taps: int, spills: bool) -> Reading:
-    kind, (count, lanes) = form.src, _shape(form.sums, channels)
-    pair = 2 * (lanes // count if spills else channels)
+def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool) -> Reading:
+    kind, (count, lanes) = form.src, _shape(form, channels, adds_rows)
+    shared = min(count, 2)  # taps in a load
+    size = shared * (lanes // count if spills else channels)
     # Single floats are dealt out so that no shuffle crosses a block: output k of each block goes to vector k.
     is_dealt = form.sums is F32 and channels == 1
 
@@ -53,7 +60,7 @@ def _reading(form: Form, channels: int, taps: int, spills: bool) -> Reading:
         elif is_dealt:
             parts = [at(starts[k], kind).load(2) for k in sorted(range(count), key=lambda k: k & 2)]
         else:
-            parts = [(at(start, kind) + k * channels).load(pair) for k in range(0, taps, 2) for start in starts]
+            parts = [(at(start, kind) + k * channels).load(size) for k in range(0, taps, shared) for start in starts]
         return convert(joined(parts), form.sums)
 
     def tap(_: Vec, __: Vec, loaded: Vec, number: int) -> Any:
@@ -62,8 +69,8 @@ def _reading(form: Form, channels: int, taps: int, spills: bool) -> Reading:
         if is_dealt:
             return loaded[[k // 2 % 2 * count + k // 4 * 4 + k % 2 * 2 + number for k in range(count)]]
         pixels = [min(lane // channels, count - 1) for lane in range(lanes)]
-        places = [k * pair + min(lane + (number % 2 - k) * channels, pair - 1) for lane, k in enumerate(pixels)]
-        return loaded[[number // 2 * count * pair + place for place in places]]
+        places = [k * size + min(lane + (number % shared - k) * channels, size - 1) for lane, k in enumerate(pixels)]
+        return loaded[[number // shared * count * size + place for place in places]]
 
     def store(places: Vec, step: Vec, row: Vec, results: Vec) -> None:
         x = minimum(step * count, read(_Places, places).last)
@@ -72,8 +79,8 @@ def _reading(form: Form, channels: int, taps: int, spills: bool) -> Reading:
     return Reading(lanes, load, tap, store)
 
 
-def _sweeper(form: Form, channels: int, taps: int, stepper: Stepper) -> Callable[..., None]:
-    spilling, exact = (stepper(_reading(form, channels, taps, spills)) for spills in (True, False))
+def _sweeper(form: Form, channels: int, adds_rows: bool, taps: int, stepper: Stepper) -> Callable[..., None]:
+    spilling, exact = (stepper(_reading(form, channels, adds_rows, taps, spills)) for spills in (True, False))
 
     @inline
     def sweep(plan: Steps, sources: Any, down: Any, targets: Any) -> None:
@@ -87,18 +94,20 @@ def _sweeper(form: Form, channels: int, taps: int, stepper: Stepper) -> Callable
 
 @native
 def neighbour_corners(form: Form, channels: int, taps: int, vertical_first: bool) -> Callable[..., None]:
-    return stepping_corners(form, taps, vertical_first, partial(_sweeper, form, channels))
+    return stepping_corners(form, taps, vertical_first, partial(_sweeper, form, channels, vertical_first))
 
 
 @native
 def blend_neighbours(form: Form, channels: int) -> Callable[..., None]:
-    return stepping_stage(form, partial(_sweeper, form, channels), has_bias=True)
+    return stepping_stage(form, partial(_sweeper, form, channels, False), has_bias=True)
 
 
-def neighbour_steps(table: Table, how: Pass, pixels: int, channels: int, taps: int, zeros: int) -> tuple[Block, int]:
+def neighbour_steps(
+    table: Table, how: Pass, pixels: int, channels: int, taps: int, zeros: int, adds_rows: bool
+) -> tuple[Block, int]:
     """The steps for a dense row of at least `taps` pixels, and the bytes that they write."""
     form, outputs = how.form, len(table.first)
-    count, lanes = _shape(form.sums, channels)
+    count, lanes = _shape(form, channels, adds_rows)
     table, chosen = table.widened(taps, pixels), covering(outputs, count)
     spilling = min(int(table.first.searchsorted(pixels - taps)), outputs - 1) // count
     starts = np.multiply(table.first, channels * form.src.size, dtype=np.int64).take(chosen)
@@ -110,5 +119,5 @@ def neighbour_steps(table: Table, how: Pass, pixels: int, channels: int, taps: i
 def neighbours_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     taps = 2 if table.taps <= 2 else 4
     pixels = max(pixels, taps)
-    steps, writes = neighbour_steps(table, how, pixels, channels, taps, 0)
+    steps, writes = neighbour_steps(table, how, pixels, channels, taps, 0, False)
     return Stage(blend_neighbours(how.form, channels).address, steps, pixels * channels * how.form.src.size, writes)

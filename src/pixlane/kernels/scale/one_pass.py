@@ -15,8 +15,8 @@ from .pixel_corners import pixel_columns, pixel_corners
 from .pixels import pixel_lanes
 from .windows import window_corners, window_steps
 
-# Up to this many source rows for each output row, two passes of lookups beat one. It depends on what a lookup costs.
-LOOKED_UP_READS = 1 if WINDOW >= 64 else 1.5
+# Up to so many source rows for each output row, two passes beat one. It depends on what a shuffle costs.
+LOOKED_UP_READS, STEPPED_READS = (1, 1) if WINDOW >= 64 else (1.5, 4 / 3)
 
 
 class Passes(NamedTuple):
@@ -26,7 +26,7 @@ class Passes(NamedTuple):
     vertical_first: bool
     down: Form
     square: int  # one of `Recipe.squares`
-    reads: float  # source rows for each output row, rounded up to 1, LOOKED_UP_READS or 2
+    reads: float  # source rows for each output row, rounded up to 1, one of the two limits, or 2
     halves: bool  # both axes do
 
     @property
@@ -38,7 +38,7 @@ class Passes(NamedTuple):
 def _by_steps(job: RowJob, passes: Passes, by_windows: bool) -> Line | None:
     form, pixels, channels, outputs = job.how.form, job.pixels, job.channels, len(job.table.first)
     taps, pixel_bytes = passes.square, channels * form.src.size
-    shares_rows = taps > 2 or passes.reads <= 1
+    shares_rows = taps > 2 or passes.reads <= (STEPPED_READS if channels < 4 else 1)
     if shares_rows and not passes.vertical_first:
         return None
     if by_windows and pixels * pixel_bytes >= VECTOR:
@@ -46,7 +46,7 @@ def _by_steps(job: RowJob, passes: Passes, by_windows: bool) -> Line | None:
         return Line(window_corners(form, taps, passes.vertical_first).address, steps, 0, outputs * pixel_bytes)
     if by_windows or pixels < taps or (passes.vertical_first and pixels < (3 if taps > 2 else 1) * outputs):
         return None
-    steps, writes = neighbour_steps(*job, taps, pixels * channels)
+    steps, writes = neighbour_steps(*job, taps, pixels * channels, passes.vertical_first)
     return Line(neighbour_corners(form, channels, taps, passes.vertical_first).address, steps, 0, writes)
 
 

@@ -1,5 +1,6 @@
 """An axis with its table, and its traits: the little that choosing a resize's passes needs to know of it."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from .weights import Sampling, Table
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 LEAST_SHORT_BITS = 12  # for sums in int16, whose typical error this keeps near 0.01
 MEASURED_ERROR = 0.0005  # a bound beyond this could rule out integers that would do
+READS = 1, 4 / 3, 1.5, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class Traits:
     """They are rounded up so that many axes have equal ones, and those are one object."""
 
     taps: int
-    reads: float  # inputs for each output: 1, 1.5, or 2 for any more
+    reads: float  # inputs for each output: one of READS, whose last stands for any more
     picks: bool  # each output is simply one of the inputs
     halves: bool  # each output is the mean of two inputs that are its own
     is_opencvs: bool
@@ -83,7 +85,7 @@ class Axis:
         self.sampling, self.n, self.m, self.table = sampling, n, m, table
         self.taps, self.nbytes, self.picks = table.taps, table.nbytes, hasattr(sampling, "indices")
         self.inputs = inputs = min(n, m * table.taps)  # about how many are read
-        reads = 1 if inputs <= m else 1.5 if inputs <= 1.5 * m else 2
+        reads = READS[bisect_left(READS, inputs / m, hi=len(READS) - 1)]
         halves = n == 2 * m > 2 == table.taps and _pairs_up(table)
         grade = _grade_of(table) if is_graded else None
         self.traits = _traits(table.taps, reads, self.picks, halves, type(sampling) is OpenCvPair, grade)
