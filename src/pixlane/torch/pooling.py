@@ -115,7 +115,7 @@ def roi_align(
 
         return torchvision.ops.roi_align(input, boxes, output_size, spatial_scale, sampling_ratio, aligned)
     _check_features([input])
-    return torch.ops.pixlane.roi_align(
+    return torch.ops.pixlane.roi_align.default(
         [input], _as_rois(boxes), *_as_size(output_size), [spatial_scale], sampling_ratio, aligned, 224.0, 4
     )
 
@@ -178,7 +178,7 @@ class MultiScaleRoIAlign(nn.Module):  # type: ignore[misc]
             tallest = max([height for height, _ in image_shapes])
             self.scales = [2.0 ** round(math.log2(each.shape[2] / tallest)) for each in features]
         settings = self.scales, self.sampling_ratio, False, float(self.canonical_scale), self.canonical_level
-        return torch.ops.pixlane.roi_align(features, _as_rois(boxes), *self.output_size, *settings)
+        return torch.ops.pixlane.roi_align.default(features, _as_rois(boxes), *self.output_size, *settings)
 
     def extra_repr(self) -> str:
         return f"{self.featmap_names}, {self.output_size}, {self.sampling_ratio}"

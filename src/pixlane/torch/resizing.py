@@ -114,4 +114,6 @@ def interpolate(
         given = _both("scale_factor", scale_factor)
         size = [math.floor(input.shape[2 + axis] * given[axis]) for axis in range(2)]
         factors = factors if recompute_scale_factor or mode == "area" else [float(factor) for factor in given]
-    return torch.ops.pixlane.interpolate(input, *_both("size", size), factors, mode, bool(align_corners), antialias)
+    return torch.ops.pixlane.interpolate.default(
+        input, *_both("size", size), factors, mode, bool(align_corners), antialias
+    )
