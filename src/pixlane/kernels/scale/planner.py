@@ -126,11 +126,12 @@ class _Series(NamedTuple):
 
     def plan(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> Plan | None:
         """None for a picture that is out of range, transposed, or of the result's own size."""
-        (recipe, size, to, src_c, _), (height, width), src_h, src_w = self, shape[:2], strides[0], strides[1]
-        if not 0 < height <= MAX_SIDE >= width > 0 or abs(src_h) < abs(src_w) or (height, width) == size:
+        source = shape[:2]
+        if min(source) < 1 or max(source) > MAX_SIDE or abs(strides[0]) < abs(strides[1]) or source == self.size:
             return None
-        y, x = axes_for(recipe, (height, width), size)
-        return _joined(recipe, (y, 0, y.m, 0), (x, 0, x.m, 0), width, (0, src_c, src_h, src_w), to, False)
+        y, x = axes_for(self.recipe, source, self.size)
+        strides = 0, self.channel_stride, strides[0], strides[1]
+        return _joined(self.recipe, (y, 0, y.m, 0), (x, 0, x.m, 0), source[1], strides, self.to, False)
 
 
 _SERIES: dict[Hashable, _Series] = {}
@@ -151,7 +152,8 @@ def plan_resize(src: Any, out: Any, *options: Any) -> Plan:
     recipe, size, layout = recipe_for(dtype, *options[2:]), as_size("size", options[0]), as_layout(options[1], shape)
     row = layout.index("H")
     out = output("out", out, resized_shape(shape, layout, size), dtype)
-    if key and not row and not series and (to := _destination_for(src, out, layout)).planes:
+    is_first_picture = key and not series and layout.startswith("H")
+    if is_first_picture and (to := _destination_for(src, out, layout)).planes:
         TABLES.keep(_SERIES, key, _Series(recipe, size, to, as_nchw(strides, layout, 0)[1]))
     y, x = axes_for(recipe, shape[row : row + 2], size)
     return plan_spans(src, out, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))
