@@ -25,7 +25,8 @@ from .sums import Taps, adding, finish, is_plain, start
 STORE_AHEAD = 2048  # bytes to prefetch: the hardware does too little for stores
 # Long lines go a strip at a time, so that what the next outputs read again is still in the L1 cache.
 TAPS_BYTES, LEAST_STRIP = 12 << 10, 1024  # all of an output's taps, and one of them
-FEW_TAPS_BYTES = TAPS_BYTES if VECTOR == 64 else 192 << 10  # up to 4; on Zen 3, long stores count for more than L1
+# On Zen 3, long runs of loads and stores count for more than that, up to about a dozen taps.
+FEW_TAPS, FEW_TAPS_BYTES = 12, TAPS_BYTES if VECTOR == 64 else 192 << 10
 # More taps than these leave nothing there to read again, and are too many lines at once for the CPU to prefetch.
 # They go a band at a time along long strips, which is up to twice as quick.
 MOST_TAPS, BAND_TAPS, KEPT_BYTES = 48 if VECTOR == 64 else 32, 16, 32 << 10
@@ -134,7 +135,7 @@ def blend(form: Form) -> Callable[..., None]:
             blend_tile(taps, begin, end, src, src_step, dst, dst_step)
             return
         in_bands = has_bands and taps.length > MOST_TAPS and width * src_size > LEAST_STRIP
-        room = FEW_TAPS_BYTES if taps.length <= 4 else TAPS_BYTES
+        room = FEW_TAPS_BYTES if taps.length <= FEW_TAPS else TAPS_BYTES
         strip = KEPT_BYTES // sum_size if in_bands else max(room // taps.length & -256, LEAST_STRIP) // src_size
         while left < width:
             right = left + strip - (src + left * src_size & 63) // src_size  # the next strip starts on a cache line

@@ -58,7 +58,7 @@ def _halver(form: Form, channels: int, vertical_first: bool, pixels: int, is_wid
     lanes = count if pixels * kind.size >= VECTOR else max(1 << (count - 1).bit_length(), BLOCK // kind.size)
     lefts = [lane % count + lane % count // channels * channels for lane in range(lanes)]
     # On Zen 3, two more rows of large pixels push those in use out of the L1 cache.
-    prefetched = 4 * pixels * pixel_bytes * (is_widest and (pixel_bytes <= 8 or VECTOR == 64))
+    prefetched = 4 * pixels * pixel_bytes * (is_widest and (pixel_bytes < 16 or VECTOR == 64))
 
     @op
     def step(taps: Taps, src: Vec, pitch: Vec, dst: Vec) -> None:
