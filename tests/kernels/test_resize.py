@@ -183,6 +183,14 @@ def test_is_right_on_rows_of_many_strips(rng, method, dtype):
         assert_right(src, (new_height, int(width * pick(rng, [0.15, 0.4, 0.8, 1.3]))), method=method)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos"])
+def test_short_filters_give_the_same_bytes_in_strips_as_on_narrow_rows(rng, method, dtype):
+    src, enlarge = noise(rng, (7, 120_000), dtype), partial(px.resize, method=method)
+    parts = [enlarge(part, (9, 1200)) for part in np.split(src, 100, axis=1)]
+    assert_same_bytes(enlarge(src, (9, 120_000)), np.hstack(parts))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32"])
 def test_long_filters_give_the_same_bytes_in_bands_as_on_narrow_rows(rng, dtype):
     for width, like in [(1030, None), (2500, "pillow"), (8250, None), (8300, None)]:
