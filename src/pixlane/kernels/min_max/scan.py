@@ -169,14 +169,20 @@ def scanner(scan: Scan) -> Callable[..., None]:
     gather, step_bytes = gatherer(src_kind), lanes * size
 
     @inline
-    def extremes_of(column: int, count: int, pitch: int, last: int) -> Any:
-        """Rows start every `pitch` bytes, but none after `last`."""
-        extremes, ahead = no_extremes(scan), RUN_AHEAD if pitch == step_bytes else AHEAD
-        for row in range(0, count * pitch, 2 * pitch):
-            one, two = column + min(row, last), column + min(row + pitch, last)
-            extremes = with_rows(scan, extremes, one, two)
-            prefetch(one + ahead, step_bytes)
-            prefetch(two + ahead, step_bytes)
+    def with_pair(extremes: Any, one: int, two: int, ahead: int) -> Any:
+        prefetch(one + ahead, step_bytes)
+        prefetch(two + ahead, step_bytes)
+        return with_rows(scan, extremes, one, two)
+
+    @inline
+    def extremes_of(column: int, pitch: int, last: int) -> Any:
+        """Rows start every `pitch` bytes, and the last at `last`."""
+        extremes, ahead, end = no_extremes(scan), RUN_AHEAD if pitch == step_bytes else AHEAD, column + last
+        while column + 3 * pitch < end:  # sparing these rows the minimums is worth a fifth on a shared core
+            extremes = with_pair(extremes, column, column + pitch, ahead)
+            column += 2 * pitch
+        for row in range(column, end + pitch, 2 * pitch):
+            extremes = with_pair(extremes, min(row, end), min(row + pitch, end), ahead)
         return low_and_high(scan, extremes)
 
     @inline
@@ -189,7 +195,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
                 start = buffer
             store(sources, counted_from(start, job.stride, lanes))
             call(job.transposer, TO_TILE, sources, lanes, 0, max(span, BLOCK) // size, tile)
-            extremes = extremes_of(tile, job.rows, job.pitch * lanes, job.last_row * lanes)
+            extremes = extremes_of(tile, job.pitch * lanes, job.last_row * lanes)
             lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
 
     @inline
@@ -244,11 +250,11 @@ def scanner(scan: Scan) -> Callable[..., None]:
             src, pitch, last = buffer, width * size, (count - 1) * width * size
         if job.is_whole and job.period == job.width >= lanes and job.dst_stride == dst_size:
             for x in overlapping(width, lanes):
-                low, high = extremes_of(src + x * size, count, pitch, last)
+                low, high = extremes_of(src + x * size, pitch, last)
                 write(scan, job, low, high, dst + x * dst_size)
             return 0
         for x in overlapping(width, lanes):
-            lay_on_line(scan, extremes_of(src + x * size, count, pitch, last), lows + x, highs + x, is_fresh)
+            lay_on_line(scan, extremes_of(src + x * size, pitch, last), lows + x, highs + x, is_fresh)
         return dst
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
