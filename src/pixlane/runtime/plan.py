@@ -61,10 +61,8 @@ def aligned_copy(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
     return table
 
 
-def aligned_take(values: np.ndarray, indices: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
-    """The first bytes of the chosen values, as `dtype`."""
-    table = aligned_table(len(indices), dtype)
-    return values.astype(dtype, copy=False).take(indices, out=table, mode="clip")  # "raise" would buffer
+def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return values.take(indices, out=aligned_table(len(indices), values.dtype), mode="clip")  # "raise" would buffer
 
 
 def parts_for(items: int, nanoseconds: float) -> int:

@@ -63,7 +63,7 @@ class _Request(NamedTuple):
 
 
 @op
-def offsets_of(request: _Request, part: Any) -> Any:
+def wanted_offsets(request: _Request, part: Any) -> Any:
     """They are floats, since only AVX-512 has a minimum of int64."""
     columns = joined([(request.columns + request.pixel[part * PART + lane]).load(1) for lane in range(PART)])
     return columns.to(F64) * request.stride + (request.within + part * PART).load(PART)
@@ -80,7 +80,7 @@ def program_writer() -> Callable[..., int]:
         low, high, spare = float(request.low), float(request.high), request.spare
         most, can_double = 1, HAS_DOUBLE_WINDOWS and high - low >= 2 * WINDOW
         for part in range(request.parts):
-            wanted, turn = offsets_of(request, part), 0
+            wanted, turn = wanted_offsets(request, part), 0
             lowest = lowest_lane(wanted)
             double = min(lowest, high - 2 * WINDOW)
             can_double = can_double and all_lanes((wanted < double + 2 * WINDOW - spare) | (wanted == ZERO))

@@ -126,10 +126,11 @@ def plan_pairs(table: Table, how: Pass, pixels: int, channels: int) -> tuple[Blo
     if form.sums.is_float:
         weights = weights * np.array([2.0**-16 if form.src is I16 else 1, table.taps - 1], weights.dtype)
         within = np.where((weights == 0).take(places.tap), ZERO, within)
+    else:
+        weights = weights.astype(np.int16)  # each word holds its two bytes twice
     reads, width = max(pixels * pixel_bytes, SHORTEST_ROW), swept_width(outputs * channels, lanes)
     program = plan_program(table.first, pixel_bytes, places.output, within, (0, reads))
-    weights = aligned_take(weights, places.weight, form.sums.dtype)  # an integer word holds its two bytes twice
-    return Block(Lookups(*program, width, weights)), reads, width
+    return Block(Lookups(*program, width, aligned_take(weights, places.weight))), reads, width
 
 
 def pairs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:

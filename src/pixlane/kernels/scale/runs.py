@@ -148,7 +148,7 @@ def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     places = _places[outputs, channels, table.taps, _digits(form)]
     words = (_digit_bytes(taps, form).take(places.digits, 1) * places.has_weight).view(f"i{BYTE_RUN}")
     last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
-    weights, runs = aligned_take(words, places.words, words.dtype), -(-table.taps // BYTE_RUN)
+    weights, runs = aligned_take(words, places.words), -(-table.taps // BYTE_RUN)
     plan = _Runs(weights, runs, BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding)
     reads, width = max(pixels * channels, WINDOW + last), max(outputs * channels, LANES)
     program = plan_program(table.first, channels, places.output, places.within, (0, reads), last)

@@ -13,7 +13,7 @@ from .weights import Sampling, Table
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 LEAST_SHORT_BITS = 12  # for sums in int16, whose typical error this keeps near 0.01
 MEASURED_ERROR = 0.0005  # a bound beyond this could rule out integers that would do
-READS = 1, 4 / 3, 1.5, 2
+READS = 1, 4 / 3, 1.5, 2  # the limits in `one_pass.py` must be among these
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,6 @@ class Traits:
 
     taps: int
     reads: float  # inputs for each output: one of READS, whose last stands for any more
-    picks: bool  # each output is simply one of the inputs
     halves: bool  # each output is the mean of two inputs that are its own
     is_opencvs: bool
     grade: Grade | None
@@ -83,9 +82,10 @@ class Axis:
     def __init__(self, sampling: Sampling, is_graded: bool) -> None:
         n, m, table = sampling.n, sampling.m, sampling.table()
         self.sampling, self.n, self.m, self.table = sampling, n, m, table
-        self.taps, self.nbytes, self.picks = table.taps, table.nbytes, hasattr(sampling, "indices")
+        self.taps, self.nbytes = table.taps, table.nbytes
+        self.picks = hasattr(sampling, "indices")  # each output is simply one of the inputs
         self.inputs = inputs = min(n, m * table.taps)  # about how many are read
         reads = READS[bisect_left(READS, inputs / m, hi=len(READS) - 1)]
         halves = n == 2 * m > 2 == table.taps and _pairs_up(table)
         grade = _grade_of(table) if is_graded else None
-        self.traits = _traits(table.taps, reads, self.picks, halves, type(sampling) is OpenCvPair, grade)
+        self.traits = _traits(table.taps, reads, halves, type(sampling) is OpenCvPair, grade)
