@@ -5,6 +5,7 @@ process, so each one sits behind a test of TARGET.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -63,6 +64,11 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once on every target but the portable one."""
     a, b, c = matched(a, b, c)
     return generic("fma", a, b, c) if TARGET.has_fma else a * b + c
+
+
+def sum_taps(values: Sequence[Any], weights: Sequence[Any]) -> Any:
+    """The products added up in order, as a loop of `multiply_add` that starts from 0 would."""
+    return reduce(lambda total, tap: multiply_add(*tap, total), zip(values, weights, strict=True), 0)
 
 
 def multiply_add_where(mask: Vec, a: Vec, b: Vec, c: Any) -> Any:

@@ -1,25 +1,19 @@
-"""RoIAlign with channels as the lanes: on maps that have them together, on a transposed copy of some, or gathered.
-
-Each of a bin's columns is summed down the map, and those sums across it, all in registers.
-"""
+"""RoIAlign with channels as the lanes: on maps that have them together, on a transposed copy of some, or gathered."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...runtime.plan import aligned
-from ...simd.isa import multiply_add
 from ...simd.kinds import I64, unsigned
-from ...simd.language import inline, native, op
-from ...simd.loops import overlapping
-from ...simd.ops import BLOCK, at, prefetch, splat
+from ...simd.language import inline, native
+from ...simd.ops import BLOCK, at
 from ...simd.records import Address, read
 from ...simd.system import call
-from ...simd.values import joined
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
-from ..rows.turned import lead_of, load_turned, store_turned
 from ..rows.walk import copy_elements
-from .boxes import Level, Pooling, Taps, table_bytes, taps_at
-from .pooling import Form, Job, groups_of, larger, map_of, real, stored
+from .bins import Access, BinRow, Box, row_pooler
+from .boxes import Level, Pooling, table_bytes, taps_at
+from .pooling import Form, Job, map_of
 
 STORE_AHEAD = 4096  # bytes
 LARGE_BYTES = 10 << 20  # a result of this size would push the maps out of the cache
@@ -50,43 +44,8 @@ def plan_channels(form: Form, pooling: Pooling, job: Job, boxes: int) -> tuple[C
 
 @native
 def pool_channels(form: Form, lanes: int, turns: bool, gathers: bool = False) -> Callable[..., None]:
-    """It takes the boxes in `box_sorter`'s order, and `turns` the vectors of maps that may not be aligned.
-
-    If it `gathers`, the channels lie apart and are loaded one by one.
-    """
-    kind, size, sums, step_bytes = form.kind, form.kind.size, form.sums, lanes * form.kind.size
-
-    @op
-    def read_step(address: Any, lead: Any, level: Level) -> Any:
-        if gathers:
-            return joined([at(address + lane * level.channel_stride, kind).load(1) for lane in range(lanes)])
-        return load_turned(address, kind, lanes, lead) if turns else at(address, kind).load(lanes)
-
-    @op
-    def write_step(address: Any, values: Any, lead: Any, streams: bool) -> None:
-        store_turned(address, values, lead, streams) if turns else at(address, kind).store(values)
-
-    @inline
-    def weighted_sum(job: Job, level: Level, src: int, down: Taps, across: Taps, row: int, column: int) -> Any:
-        """Of a group of rows and a group of columns."""
-        total = splat(0, sums, lanes)
-        for x in range(across.groups[column], across.groups[column + 1]):
-            line, top = splat(0, sums, lanes), src + across.inputs[x] * level.stride
-            for y in range(down.groups[row], down.groups[row + 1]):
-                values = read_step(top + down.inputs[y] * level.pitch, lead_of(src), level)
-                line = multiply_add(real(form, job, values), down.weights[y], line)
-            total = multiply_add(line, across.weights[x], total)
-        return total
-
-    @inline
-    def pool_bin(job: Job, level: Level, src: int, down: Taps, across: Taps, row: int, column: int) -> Any:
-        top, bottom = groups_of(form, down, row)
-        left, right = groups_of(form, across, column)
-        best = splat(0, sums, lanes)
-        for y in range(top, bottom):
-            for x in range(left, right):
-                best = larger(form, best, weighted_sum(job, level, src, down, across, y, x), y == top and x == left)
-        return stored(form, job, best)
+    """It takes the boxes in `box_sorter`'s order."""
+    kind, size, sums, pool_row = form.kind, form.kind.size, form.sums, row_pooler(Access(form, lanes, turns, gathers))
 
     @inline
     def unstage(job: Job, pooling: Pooling, plan: Channels, scratch: int, dst: int) -> None:
@@ -115,17 +74,10 @@ def pool_channels(form: Form, lanes: int, turns: bool, gathers: bool = False) ->
             level, src = map_of(pooling, operands, scratch, workspace)
             dst = arrays[pooling.level_count + 1] + box * job.box_stride + plan.first * job.channel_stride
             target, soon = (scratch + plan.staged, dst) if plan.staged else (dst, dst + STORE_AHEAD)
+            streams = plan.streams != 0 and dst % BLOCK == 0
             for row in range(pooling.rows):
-                for column in range(pooling.columns):
-                    for channel in overlapping(job.channels, lanes):
-                        place = row * pitch + column * stride + channel * size
-                        first = src + channel * (level.channel_stride if gathers else size)
-                        values = pool_bin(job, level, first, down, across, row, column)
-                        if turns and plan.streams and dst % BLOCK == 0:
-                            write_step(target + place, values, lead_of(src + channel * size), True)
-                        else:
-                            write_step(target + place, values, lead_of(src + channel * size), False)
-                            prefetch(soon + place, step_bytes)
+                bins = BinRow(row, pooling.columns, target + row * pitch, stride, soon + row * pitch, streams)
+                pool_row(Box(job, level, src, down, across), bins)
             if plan.staged:
                 unstage(job, pooling, plan, scratch, dst)
 

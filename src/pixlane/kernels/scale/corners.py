@@ -11,7 +11,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from ...simd.isa import convert, splat_doubled
+from ...simd.isa import convert, splat_doubled, sum_taps
 from ...simd.kinds import I32
 from ...simd.language import inline, native, op
 from ...simd.ops import at, clamp, minimum, select, splat
@@ -20,7 +20,7 @@ from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.lookup import Lookups, sweeper
 from .arithmetic import Form
-from .pairs import sum_taps, tap_fetcher
+from .pairs import tap_fetcher
 from .sums import Taps, add_short, finish, start
 
 # A tap without weight must not read a NaN. It repeats the other tap, at a weight too small to change any value.

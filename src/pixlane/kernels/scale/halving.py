@@ -7,7 +7,7 @@ speed of memory. The results are those of the two passes, whose sums of halves a
 from collections.abc import Callable
 from typing import Any
 
-from ...simd.isa import add_word_pairs, convert, dot_byte_pairs
+from ...simd.isa import add_word_pairs, convert, dot_byte_pairs, sum_taps
 from ...simd.kinds import F32, I8, I16, U16
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
@@ -17,7 +17,6 @@ from ...simd.target import VECTOR
 from ...simd.values import Vec
 from .arithmetic import Form
 from .corners import Rows
-from .pairs import sum_taps
 from .sums import Taps, as_unsigned, finish
 
 

@@ -1,14 +1,13 @@
 """The horizontal pass for two taps an output, which lookups fetch."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime.caches import Remembered
 from ...runtime.plan import aligned_take
-from ...simd.isa import convert, dot_byte_pairs, multiply_add
+from ...simd.isa import convert, dot_byte_pairs, sum_taps
 from ...simd.kinds import F16, I8, I16, I32, U32, Kind
 from ...simd.language import inline, native, op
 from ...simd.ops import at, load_constant
@@ -56,11 +55,6 @@ def _weights(plan: Lookups, kind: Kind, vector: Any) -> tuple[Vec, ...]:
     lanes = VECTOR // kind.size
     places = (at(plan.extra, kind) + (2 * vector + which) * lanes for which in (0, 1))
     return tuple(joined([load_constant(place, lanes)] * GROUP) for place in places)
-
-
-def sum_taps(values: Sequence[Any], weights: Sequence[Any]) -> Any:
-    """A float sum, in the operations of the pass across lines."""
-    return reduce(lambda total, tap: multiply_add(*tap, total), zip(values, weights, strict=True), 0)
 
 
 @op

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import aligned_copy
-from ...simd.isa import multiply_add_where
+from ...simd.isa import multiply_add_where, sum_taps
 from ...simd.kinds import Kind
 from ...simd.language import inline, op
 from ...simd.ops import at, load_constant, minimum, select
@@ -22,7 +22,6 @@ from ...simd.values import Vec
 from ..rows.stage import grouped_stage
 from .arithmetic import Form, Pass
 from .corners import Rows
-from .pairs import sum_taps
 from .sums import Taps, finish, taps_for
 from .weights import Table
 
