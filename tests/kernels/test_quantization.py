@@ -156,6 +156,14 @@ def test_requantize_is_dequantize_and_quantize(rng, source, dtype):
         assert_same_bytes(px.requantize(src, (0.03, before), (out_scale, after), dtype), want)
 
 
+def test_long_runs_of_bytes_requantize_exactly_next_to_ties(rng):
+    src = np.tile(np.arange(256, dtype=np.uint8), 20)
+    for scale, out_scale in (rng.integers(1, 40, (300, 2)) / 1000).tolist():
+        before, after = int(rng.integers(256)), int(rng.integers(-128, 128))
+        want = reference.quantize(np.float32(src.astype(int) - before) * np.float32(scale), out_scale, after, "int8")
+        assert_same_bytes(px.requantize(src, (scale, before), (out_scale, after), "int8"), want)
+
+
 @pytest.mark.parametrize("source", FLOATS)
 @pytest.mark.parametrize("dtype", CODES)
 def test_dynamic_follows_onnx(rng, source, dtype):

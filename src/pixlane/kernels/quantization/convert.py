@@ -13,7 +13,7 @@ from ...simd.isa import HAS_BYTE_TABLES, MARKS_OVERFLOW, convert, multiply_add, 
 from ...simd.kinds import F32, I16, I32, I64, U8, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import address_of, any_lane, at, clamp, load, minimum, prefetch, select, splat, store
+from ...simd.ops import address_of, all_lanes, any_lane, at, clamp, load, minimum, prefetch, select, splat, store
 from ...simd.records import Address, read
 from ...simd.system import call, stack
 from ...simd.target import TARGET, VECTOR
@@ -116,10 +116,19 @@ def quickly(how: Conversion, job: Job, src: Any, x: Any, scale: Any, zero_point:
 
 
 @op
-def table_of(how: Conversion, job: Job, scale: Any, zero_point: Any) -> Any:
+def linearly(how: Conversion, job: Job, src: Any, x: Any, scale: Any, zero_point: Any) -> Any:
+    """Nearly `carefully`, for codes: one multiply-add, which may round the other way next to a tie."""
+    gain, codes = job.src_scale / scale, (at(src, how.src) + x).load(LANES)
+    values = multiply_add(convert(codes, F32), gain, zero_point - job.src_zero_point * gain)
+    return convert(values, how.dst)
+
+
+@op
+def table_of(how: Conversion, job: Job, scale: Any, zero_point: Any, is_linear: bool) -> Any:
     """What each byte becomes."""
     (every := stack(U8, 256)).store(counted(U8, 256))
-    return joined([carefully(how, job, every, x, scale, zero_point) for x in range(0, 256, LANES)])
+    way = linearly if is_linear else carefully
+    return joined([way(how, job, every, x, scale, zero_point) for x in range(0, 256, LANES)])
 
 
 @inline
@@ -167,11 +176,22 @@ def converter(how: Conversion) -> Callable[..., None]:
 
     @inline
     def by_table(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
-        table = table_of(how, job, scale, zero_point)
+        table = table_of(how, job, scale, zero_point, False)
         for x in overlapping(count, LANES):
             store(dst + x, translated(load(at(src + x, U8), LANES), table))
 
-    one_channel = by_table if HAS_BYTE_TABLES and src_size == dst_size == 1 else by_arithmetic
+    @inline
+    def by_line(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
+        """If that is right for all 256 codes, which a long chunk repays trying."""
+        if count > CHUNK and all_lanes(
+            table_of(how, job, scale, zero_point, True) == table_of(how, job, scale, zero_point, False)
+        ):
+            for x in overlapping(count, LANES):
+                store(dst + x, linearly(how, job, src, x, scale, zero_point))
+        else:
+            by_arithmetic(job, src, dst, count, scale, zero_point)
+
+    one_channel = by_arithmetic if src_size * dst_size > 1 else by_table if HAS_BYTE_TABLES else by_line
 
     @inline
     def made_dense(job: Job, src: int, count: int, buffer: int) -> int:
