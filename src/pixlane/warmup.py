@@ -66,6 +66,9 @@ def _preprocess_jobs() -> Iterator[Job]:
             Preprocess((64, 64), like=like, mean=0.4, std=std, layout=layout, dtype=dtype, quantization=quantization),
             np.zeros((64, 64, 3), np.uint8),
         )
+    yield partial(
+        Preprocess((64, 64), layout="NHWC", dtype="int8", quantization=(1 / 255, -128)), np.zeros((64, 64, 3), np.uint8)
+    )
     for source, like in product(YUV_SOURCES, (None, "opencv")):
         yield partial(Preprocess((64, 64), source=source, matrix="bt601", like=like), np.zeros((96, 64), np.uint8))
 

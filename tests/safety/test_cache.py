@@ -107,6 +107,7 @@ def test_after_warmup_ordinary_calls_compile_nothing():
         px.Preprocess.yolo(source="bgr")(image), px.quantize_dynamic(batch), px.min_max(batch, (0, 2, 3))
         px.roi_align(np.zeros((1, 256, 50, 50), np.float32), np.zeros((300, 5)), (7, 7), layout="NCHW")
         px.resize(image, (240, 320), method="area"), px.Preprocess((224, 224), layout="NHWC")(image)
+        px.Preprocess((224, 224), layout="NHWC", dtype="int8", quantization=(1 / 255, -128))(image)
         px.pad(np.zeros((1, 512, 7, 7), np.uint8), 1, value=128, layout="NCHW")
         print("numba" in sys.modules)
     """

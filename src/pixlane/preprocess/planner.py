@@ -14,14 +14,13 @@ from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
 from ..kernels.scale.halves import axes_for, halves_for
 from ..kernels.scale.info import Recipe
 from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step
-from ..kernels.scale.translation import translating_stage
+from ..kernels.scale.translation import can_translate, translating_stage
 from ..kernels.scale.ways import Ends
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
 from ..runtime.caches import Remembered
 from ..runtime.checks import as_layout, as_nchw
 from ..runtime.plan import Plan, Spec, aligned, output
 from ..runtime.pool import Step
-from ..simd.isa import HAS_BYTE_TABLES
 from ..simd.records import Block
 from .fits import Fit, Size
 from .geometry import Geometry
@@ -64,7 +63,7 @@ def _ending(
         tables = how.table().T
         if how.dtype == np.uint8 and np.all(tables == np.arange(256)):
             return (), target
-        if HAS_BYTE_TABLES and np.all(tables == tables[0]):
+        if np.all(tables == tables[0]) and can_translate(tables[0]):
             return (translating_stage(tables[0], target.size),), target
     return (ending_stage(how, pixels, channels, None, is_large),), target
 
