@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ...simd.isa import convert
 from ...simd.kinds import F32, F64, I32, I64, Kind
 from ...simd.language import inline, native, op
-from ...simd.ops import at, ceil, clamp, floor, select
+from ...simd.ops import at, ceil, clamp, floor, rounded_down, select
 from ...simd.records import Address, Int32s, read
 from ...simd.system import stack
 from ..rows.walk import read_number
@@ -106,10 +106,15 @@ def box_checker() -> Callable[..., int]:
 
 
 @inline
-def add_entry(taps: Taps, end: int, index: int, weight: float, is_due: bool) -> int:
+def add_entry(taps: Taps, end: int, index: int, weight: float) -> int:
     """Returns where the entries then end. None has weight 0, since 0 * NaN is NaN. Branches would be mispredicted."""
     taps.inputs[end], taps.weights[end] = index, weight
-    return end + (int(is_due & (weight != 0)) & 1)
+    return end + (int(weight != 0) & 1)
+
+
+@inline
+def add_pair(taps: Taps, end: int, index: int, weight: float, next_weight: float) -> int:
+    return add_entry(taps, add_entry(taps, end, index, weight), index + 1, next_weight)
 
 
 @inline
@@ -141,7 +146,8 @@ def add_average(pooling: Pooling, taps: Taps, group: int, size: int, start: floa
     """Add the group of the bin that covers `length` from `start`. Returns the number of groups."""
     first, last = near_samples(size, start, length, samples)
     share, missed, end = 1 / float(samples), first + samples - last, taps.groups[group]
-    index, here, beyond = 0, 0.0, 0.0  # the two inputs that later samples can still add weight to
+    # The two inputs that later samples can still add weight to. With an integer `index`, LLVM would branch on it.
+    index, here, beyond = 0.0, 0.0, 0.0
     for turn in range(first, last + int(pooling.slides != 0 and missed > 0)):
         # Under Compute Library's rule, all the samples that were skipped read the last input.
         place, weight = (
@@ -149,21 +155,22 @@ def add_average(pooling: Pooling, taps: Taps, group: int, size: int, start: floa
         )
         if pooling.slides or -1 <= place <= size:
             place = clamp(place, 0, size - 1)
-            moved, fraction = int(place) - index, place - int(place)
-            end = add_entry(taps, add_entry(taps, end, index, here, moved > 0), index + 1, beyond, moved > 1)
-            here = select(moved == 0, here, select(moved == 1, beyond, 0)) + (1 - fraction) * weight
-            index, beyond = int(place), select(moved == 0, beyond, 0) + fraction * weight
-    return close_group(taps, group, add_entry(taps, add_entry(taps, end, index, here, True), index + 1, beyond, True))
+            whole = rounded_down(place)
+            moved, fraction = whole - index, place - whole
+            end = add_pair(taps, end, int(index), select(moved > 0, here, 0), select(moved > 1, beyond, 0))
+            stays = max(1 - moved, 0)
+            here = stays * here + select(moved == 1, beyond, 0) + (1 - fraction) * weight
+            index, beyond = whole, stays * beyond + fraction * weight
+    return close_group(taps, group, add_pair(taps, end, int(index), here, beyond))
 
 
 @inline
 def add_sample(taps: Taps, mode: int, group: int, size: int, place: float) -> int:
     end, index, fraction = taps.groups[group], int(place), place - int(place)
     if mode != ONNX_MAXIMUM:
-        end = add_entry(taps, add_entry(taps, end, index, 1 - fraction, True), index + 1, fraction, True)
-        return close_group(taps, group, end)
-    add_entry(taps, end, index, 1 - fraction, True)  # ONNX's maximum counts taps without weight too
-    add_entry(taps, end + 1, min(index + 1, size - 1), fraction, True)
+        return close_group(taps, group, add_pair(taps, end, index, 1 - fraction, fraction))
+    add_entry(taps, end, index, 1 - fraction)  # ONNX's maximum counts taps without weight too
+    add_entry(taps, end + 1, min(index + 1, size - 1), fraction)
     return close_group(taps, close_group(taps, group, end + 1), end + 2)
 
 
