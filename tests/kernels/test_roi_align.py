@@ -104,14 +104,15 @@ def test_threads_with_their_own_copies_give_what_one_gives(rng, threads, channel
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
-@pytest.mark.parametrize("channels", [1, 2, 3, 5, 9])
-def test_a_few_planes_pool_to_any_height_as_deep_pixels_do(rng, channels, dtype):
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5, 9])
+def test_a_few_channels_pool_to_any_height_as_deep_pixels_do(rng, channels, dtype):
     deep, rois = noise(rng, (30, 40, 16), dtype), np.float32([[0, 1.5, 2.5, 33, 27], [0, -3, 9, 12, 34]])
-    planes = deep[..., :channels].transpose(2, 0, 1).copy()
+    planes, picture = deep[..., :channels].transpose(2, 0, 1).copy(), deep[..., :channels].copy()
     for height in range(1, 200):
         size = height, side(rng, 20)
         want = px.roi_align(deep, rois, size, layout="HWC")[..., :channels].transpose(0, 3, 1, 2)
         assert_same_bytes(px.roi_align(planes, rois, size, layout="CHW"), want)
+        assert_same_bytes(px.roi_align(picture, rois, size, layout="HWC").transpose(0, 3, 1, 2), want)
 
 
 @pytest.mark.parametrize(("dtype", "channels"), [("float32", 128), ("float32", 200), ("float32", 131), ("float64", 64)])

@@ -99,7 +99,7 @@ def deep_planes(rng, width):
 
 def roi_align(rng, width):
     for dtype, layout, channels in product(
-        ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 3, 5, 9, 33, 131]
+        ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 3, 4, 5, 9, 33, 131]
     ):
         src = noise(rng, [{"C": channels, "H": 3, "W": width}[axis] for axis in layout], dtype)
         rois = np.float32([[0, -2, -2, width + 2, 5], [0, width - 1, 2, width, 3], [0, 0, 0, 1, 1]])[

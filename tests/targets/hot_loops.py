@@ -8,7 +8,7 @@ from pixlane.kernels.min_max.scan import scan_for, scanner
 from pixlane.kernels.quantization.convert import conversion, converter
 from pixlane.kernels.roi_align.backward import spread_gradients
 from pixlane.kernels.roi_align.channels import pool_channels
-from pixlane.kernels.roi_align.planes import pool_planes
+from pixlane.kernels.roi_align.planes import PLANAR, pool_planes
 from pixlane.kernels.roi_align.pooling import form_for
 from pixlane.kernels.rows.pick import pick_bytes
 from pixlane.kernels.rows.transpose import transposer
@@ -48,7 +48,7 @@ VARIANTS = {
     "ending": ending(F32, 3, True, False),
     "yuv": yuv_to_rgb("nv12", True),
     "roi channels": pool_channels(form_for(F32, False), 32, False),
-    "roi planes": pool_planes(form_for(F32, False), 8, True),
+    "roi planes": pool_planes(form_for(F32, False), 8, PLANAR),
     "roi backward": spread_gradients(F32, 32),
     "quantize": converter(conversion(F32, U8, False)),
     "dequantize": converter(conversion(U8, F32, False)),

@@ -26,6 +26,8 @@ from .pooling import Form, Job, find_runs, groups_of, larger, map_of, real, stor
 RUN_SHIFT = 3
 RUN = 1 << RUN_SHIFT  # columns in a vector
 LINES, LEAST_LINES = 64, 32
+# How a run lies in the maps: with any strides, dense in each plane, or as dense pixels that are all of a group.
+SCATTERED, PLANAR, INTERLEAVED = range(3)
 
 
 class Planar(NamedTuple):
@@ -56,20 +58,39 @@ def plan_planar(form: Form, pooling: Pooling, group: int, width: int) -> tuple[P
 
 
 @op
-def add_row(form: Form, job: Job, level: Level, sums: Any, row: Any, column: Any, weight: Any, is_dense: bool) -> Any:
-    """Add a run of one row to the sums of each of some channels."""
+def add_row(form: Form, job: Job, level: Level, sums: Any, row: Any, column: Any, weight: Any, packing: int) -> Any:
+    """Add a run of one row to the sums of some channels. Those that are INTERLEAVED stay so."""
 
-    def run_of(plane: Any) -> Any:
-        if is_dense:
+    def run_of(index: int) -> Any:
+        plane = row + index * level.channel_stride
+        if packing == INTERLEAVED:
+            return (at(row, form.kind) + (column * len(sums) + index * RUN)).load(RUN)
+        if packing == PLANAR:
             return (at(plane, form.kind) + column).load(RUN)
         return joined(
             [at(plane + minimum(column + x, level.width - 1) * level.stride, form.kind).load(1) for x in range(RUN)]
         )
 
-    planes = (row + channel * level.channel_stride for channel in range(len(sums)))
-    return tuple(
-        multiply_add(real(form, job, run_of(plane)), weight, old) for plane, old in zip(planes, sums, strict=True)
-    )
+    return tuple(multiply_add(real(form, job, run_of(index)), weight, old) for index, old in enumerate(sums))
+
+
+@op
+def by_channel(sums: Any, packing: int) -> Any:
+    count = len(sums)
+    return tuple(joined(sums)[channel::count] for channel in range(count)) if packing == INTERLEAVED else sums
+
+
+@op
+def pixels_at(flat: Any, plane_size: Any, count: int) -> Any:
+    """A run of each of `count` planes, interleaved."""
+    runs = joined([(flat + channel * plane_size).load(RUN) for channel in range(count)])
+    return runs[[channel * RUN + x for x in range(RUN) for channel in range(count)]]
+
+
+@op
+def store_runs(form: Form, job: Job, dst: Any, sums: Any) -> None:
+    for x in range(0, sums.lanes, RUN):
+        store(dst + x, stored(form, job, sums[x : x + RUN]))
 
 
 @op
@@ -78,8 +99,8 @@ def zeros(form: Form, group: int) -> Any:
 
 
 @native
-def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
-    """`group` channels go together. `is_dense` says that rows hold a run of adjacent elements."""
+def pool_planes(form: Form, group: int, packing: int) -> Callable[..., None]:
+    """`group` channels go together."""
     kind, size, sums, sum_size = form.kind, form.kind.size, form.sums, form.sums.size
     needs_no_conversion = kind is sums
 
@@ -97,8 +118,8 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                 totals = zeros(form, group)
                 for y in range(down.groups[chosen], down.groups[chosen + 1]):
                     line = src + down.inputs[y] * level.pitch
-                    totals = add_row(form, job, level, totals, line, runs[run + 1], down.weights[y], is_dense)
-                scatter(targets, run * RUN, totals)
+                    totals = add_row(form, job, level, totals, line, runs[run + 1], down.weights[y], packing)
+                scatter(targets, run * RUN, by_channel(totals, packing))
         return has_more
 
     @inline
@@ -127,6 +148,16 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
                     )
 
     @inline
+    def write_flat(job: Job, flat: Any, rows: int, columns: int, dst: int) -> None:
+        bins, is_dense = rows * columns, job.stride == group * size and job.pitch == columns * group * size
+        if packing == INTERLEAVED and is_dense and job.channel_stride == size and bins >= RUN:
+            for x in overlapping(bins, RUN):
+                store_runs(form, job, at(dst, kind) + x * group, pixels_at(flat + x, bins, group))
+        else:
+            for plane in range(group):
+                write_plane(job, flat + plane * bins, rows, columns, dst + plane * job.channel_stride)
+
+    @inline
     def write_rows(job: Job, plan: Planar, columns: int, starts: Any, pooled: int, dst: int) -> None:
         """`starts` are the addresses of the flat lines. Those of the result take their place where they can."""
         if needs_no_conversion and job.stride == size and columns * size >= SPAN:
@@ -136,9 +167,7 @@ def pool_planes(form: Form, group: int, is_dense: bool) -> Callable[..., None]:
             call(plan.transposer, FROM_TILE, starts, plan.height, 0, columns, pooled)
         else:  # less than a vector of columns spills into the next line, which is written afterwards
             call(plan.transposer, FROM_TILE, starts, plan.height, 0, max(columns, SPAN // sum_size), pooled)
-            for plane in range(group):
-                flat = at(starts[plane * plan.rows], sums)
-                write_plane(job, flat, plan.rows, columns, dst + plane * job.channel_stride)
+            write_flat(job, at(starts[0], sums), plan.rows, columns, dst)
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, _: int) -> None:
         job, line_starts, flat_starts = read(Job, args), stack(I64, LINES), stack(I64, LINES)

@@ -28,7 +28,8 @@ from ...simd.ops import BLOCK
 from ...simd.records import Block
 from ..rows.walk import number_code
 from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker, box_reader
-from .poolers import POOLERS, RoiAlignSelector, Work, slabs_apart
+from .planes import INTERLEAVED
+from .poolers import POOLERS, RoiAlignSelector, Work, packing_of, slabs_apart
 from .pooling import Job, form_for
 
 DTYPES = ("float16", "float32", "float64", "uint8", "int8")
@@ -156,6 +157,7 @@ def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, cho
         work.pixels,
         all(level.stride == size and level.width * size >= BLOCK for level in levels),
         pooling.rows * pooling.columns * pooling.ratio**2 or max(pooling.rows * pooling.columns, largest // 4),
+        packing_of(levels, channels, size) == INTERLEAVED,
     )
     chosen = choose(POOLERS, selector)
     steps, scratch, workspace = chosen.function(work) if boxes and channels else ([], 0, 0)

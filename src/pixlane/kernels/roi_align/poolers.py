@@ -16,7 +16,7 @@ from ..rows.transpose import transposer
 from .boxes import Level, Pooling
 from .channels import Slab, plan_channels, pool_channels, slab_copier
 from .order import Sorting, box_sorter
-from .planes import RUN, plan_planar, pool_planes
+from .planes import INTERLEAVED, PLANAR, RUN, SCATTERED, plan_planar, pool_planes
 from .pooling import Form, Job
 
 LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
@@ -32,6 +32,7 @@ class RoiAlignSelector(NamedTuple):
     pixels: int = 1  # in all the maps of all the images
     has_long_rows: bool = True  # of at least a vector of adjacent elements
     samples: int = 196  # about the most in a box
+    is_picture: bool = False  # with rows of dense pixels, of up to four channels
 
 
 class Work(NamedTuple):
@@ -147,11 +148,25 @@ def slabs_apart(work: Work, result: Spec, threads: int) -> Plan | None:
     return side_by_side(plans, result)
 
 
+def packing_of(levels: Sequence[Level], channels: int, size: int) -> int:
+    """How `pool_planes` would read the maps."""
+    if any(level.width < RUN for level in levels):
+        return SCATTERED
+    if all(level.stride == size for level in levels):
+        return PLANAR
+    has_dense_pixels = all((level.stride, level.channel_stride) == (channels * size, size) for level in levels)
+    return INTERLEAVED if has_dense_pixels and channels <= 4 else SCATTERED
+
+
 def _by_planes(work: Work) -> tuple[list[Step], int, int]:
-    group = 8 if work.job.channels >= 8 else min(work.job.channels, 3)
-    is_dense = all(level.stride == work.form.kind.size and level.width >= RUN for level in work.levels)
+    channels, packing = work.job.channels, packing_of(work.levels, work.job.channels, work.form.kind.size)
+    group = channels if packing == INTERLEAVED else 8 if channels >= 8 else min(channels, 3)
     layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
-    return [work.step(pool_planes(work.form, group, is_dense), layout, work.boxes.start)], scratch, 0
+    return [work.step(pool_planes(work.form, group, packing), layout, work.boxes.start)], scratch, 0
+
+
+def _has_deep_pixels(data: RoiAlignSelector) -> bool:
+    return data.channels_last and data.channels >= 4 and not data.is_picture
 
 
 def _repays_a_copy(data: RoiAlignSelector) -> bool:
@@ -165,7 +180,7 @@ def _is_sparse(data: RoiAlignSelector) -> bool:
 
 
 POOLERS = (
-    MicroKernel("channels", lambda data: (data.channels_last and data.channels >= 4) or _is_sparse(data), _by_channels),
+    MicroKernel("channels", lambda data: _has_deep_pixels(data) or _is_sparse(data), _by_channels),
     MicroKernel("slabs", _repays_a_copy, _by_slabs),
     MicroKernel("planes", lambda data: True, _by_planes),
 )
