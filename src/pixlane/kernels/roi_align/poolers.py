@@ -20,6 +20,7 @@ from .planes import INTERLEAVED, PLANAR, RUN, SCATTERED, plan_planar, pool_plane
 from .pooling import Form, Job
 
 LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
+BOX_PIXELS = 200 if VECTOR == 64 else 400  # that can be copied in the time that a box saves, on Zen 5 and Zen 3
 SLAB_RUN = 1024  # pixels to read from a plane at a time, so that the hardware prefetches them
 
 
@@ -170,8 +171,7 @@ def _has_deep_pixels(data: RoiAlignSelector) -> bool:
 
 
 def _repays_a_copy(data: RoiAlignSelector) -> bool:
-    """A box pools about as much faster from a copy as it takes to copy 200 pixels."""
-    return data.channels >= LEAST_SLAB and data.has_long_rows and 200 * data.boxes > data.pixels
+    return data.channels >= LEAST_SLAB and data.has_long_rows and BOX_PIXELS * data.boxes > data.pixels
 
 
 def _is_sparse(data: RoiAlignSelector) -> bool:
