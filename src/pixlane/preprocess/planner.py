@@ -14,7 +14,7 @@ from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
 from ..kernels.scale.halves import axes_for, halves_for
 from ..kernels.scale.info import Recipe
 from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step
-from ..kernels.scale.translation import can_translate, translating_stage
+from ..kernels.scale.translation import byte_stages
 from ..kernels.scale.ways import Ends
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
 from ..runtime.caches import Remembered
@@ -57,15 +57,12 @@ def _ending(
     )
     channels = 1 if source == "gray" else 3
     target = Row(pixels, len(how.order), size, stride, channel_stride)
-    if stride == size and pixels >= least_pixels(how.dtype) and target.channels > 1:
-        return (ending_stage(how, pixels, channels, channel_stride, is_large),), Row.dense(pixels, 1, size)
-    if how.order == tuple(range(channels)) and size == 1:
-        tables = how.table().T
-        if how.dtype == np.uint8 and np.all(tables == np.arange(256)):
-            return (), target
-        if np.all(tables == tables[0]) and can_translate(tables[0]):
-            return (translating_stage(tables[0], target.size),), target
-    return (ending_stage(how, pixels, channels, None, is_large),), target
+    is_planar = stride == size and pixels >= least_pixels(how.dtype) and target.channels > 1
+    job = how, pixels, channels, channel_stride if is_planar else None
+    stages = None if is_large and is_planar else byte_stages(*job)  # which would not write past the cache
+    if stages is None:
+        stages = (ending_stage(*job, is_large),)
+    return stages, Row.dense(pixels, 1, size) if is_planar else target
 
 
 class _Placement(NamedTuple):

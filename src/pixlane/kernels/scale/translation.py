@@ -1,4 +1,4 @@
-"""The last stage of Preprocess for 8-bit codes whose channels stay in place and share one table."""
+"""The last stages of Preprocess for 8-bit codes whose channels share one table. They need no floats."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,7 +13,11 @@ from ...simd.ops import at, load, load_constant, store
 from ...simd.records import Block, Bytes
 from ...simd.target import VECTOR
 from ...simd.values import Vec
-from ..rows.stage import Stage, row_stage
+from ..rows.pick import copy_stage, pick_stage
+from ..rows.stage import Row, Stage, row_stage
+from .ending import Normalization
+
+MOST_MOVED = 16 << 10  # bytes in a row; the lookups grow with it, and are kept for many widths
 
 
 class _Translation(NamedTuple):
@@ -21,7 +25,7 @@ class _Translation(NamedTuple):
     width: int
 
 
-def can_translate(table: np.ndarray) -> bool:
+def _can_translate(table: np.ndarray) -> bool:
     """Every CPU can do a table that only adds a number, as int8 with a scale of 1 / 255 does."""
     return HAS_BYTE_TABLES or bool(np.all(np.diff(table.view(np.uint8)) == 1))
 
@@ -43,7 +47,25 @@ def translate() -> Callable[..., None]:
     return row_stage(_Translation, one_row)
 
 
-def translating_stage(table: np.ndarray, size: int) -> Stage:
-    """For rows of `size` bytes. The table must pass `can_translate`."""
-    width = max(size, VECTOR)
-    return Stage(translate().address, Block(_Translation(table.copy(), width)), width, width)
+def byte_stages(
+    how: Normalization, pixels: int, source_channels: int, plane_stride: int | None
+) -> tuple[Stage, ...] | None:
+    """What `ending_stage` does, if the table suits."""
+    stages, channels = [], len(how.order)
+    moves = plane_stride is not None or how.order != tuple(range(source_channels))
+    if how.dtype.itemsize > 1 or (moves and channels * pixels > MOST_MOVED):
+        return None
+    table, *others = how.table().T.copy()
+    if not (all(np.array_equal(table, other) for other in others) and _can_translate(table)):
+        return None
+    if moves:
+        columns = np.arange(pixels)[:, None] * source_channels + how.order
+        source = Row.dense(pixels * source_channels, 1, 1)
+        stages.append(pick_stage(source, np.ravel(columns if plane_stride is None else columns.T)))
+    if how.dtype != np.uint8 or np.any(table != np.arange(256)):
+        width = max(pixels * channels, VECTOR)
+        stages.append(Stage(translate().address, Block(_Translation(table, width)), width, width))
+    if plane_stride is not None:  # each plane's row goes as one deep pixel
+        planes = Row.dense(channels, pixels, 1)
+        stages.append(copy_stage(planes, None, planes._replace(pixel_stride=plane_stride))._replace(writes=pixels))
+    return tuple(stages)
