@@ -13,7 +13,7 @@ from .fits import Fit
 from .geometry import Geometry
 from .planner import Settings, plan_batch, plan_image
 from .settings import colours_of, fill_for, normalization_for
-from .sources import YUV_SOURCES, Image, as_image, as_images, cropped, decodable
+from .sources import PIXEL_SHAPES, YUV_SOURCES, Image, as_image, as_images, cropped, decodable
 
 
 class Batch(NamedTuple):
@@ -162,8 +162,8 @@ class Preprocess:
 
     def __call__(self, images: Any, out: np.ndarray | None = None) -> np.ndarray:
         """The batch for one image or a list. An image is a uint8 array, a Pillow image or a path."""
-        is_plain = type(images) is np.ndarray and images.ndim == 3 and self._options[1] in ("rgb", "bgr")
-        if is_plain and images.shape[2] == 3 and images.dtype.char == "B" and images.size:
+        is_plain = type(images) is np.ndarray and images.shape[2:] == PIXEL_SHAPES.get(self._options[1])
+        if is_plain and images.ndim > 1 and images.dtype.char == "B" and images.size:
             return dispatch.call(plan_image, self._options, (images, out))
         found = self._readable(as_images(images, self._options[1], out))
         if len(found) == 1:  # a lone image is likely to be followed by more of its kind, so its plan is kept

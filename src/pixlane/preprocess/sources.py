@@ -9,7 +9,8 @@ from ..kernels.scale.yuv import LANES
 from ..runtime.checks import as_array, as_layout, check_writable
 
 YUV_SOURCES = ("nv12", "nv21", "i420")
-SOURCES = ("rgb", "bgr", "gray", *YUV_SOURCES)
+PIXEL_SHAPES = {"rgb": (3,), "bgr": (3,), "gray": ()}
+SOURCES = (*PIXEL_SHAPES, *YUV_SOURCES)
 
 Image = tuple[str, tuple[np.ndarray, ...]]
 
@@ -45,7 +46,7 @@ def _as_planes(name: str, image: Any, source: str) -> Image:
     pixels = _as_bytes(name, image)
     if source == "gray" and pixels.shape[2:] == (1,):
         pixels = pixels[..., 0]
-    if pixels.ndim < 2 or pixels.shape[2:] != (() if source == "gray" else (3,)):
+    if pixels.ndim < 2 or pixels.shape[2:] != PIXEL_SHAPES[source]:
         wanted = "(H, W)" if source == "gray" else "(H, W, 3); a grey one needs source='gray'"
         raise ValueError(f"{name} has shape {pixels.shape}; for source={source!r} it must be {wanted}")
     as_layout(None, pixels.shape, name)
