@@ -8,6 +8,7 @@ import numpy as np
 
 from ...runtime.caches import CACHE_BYTES, Remembered
 from ...simd.records import Block
+from ...simd.target import VECTOR
 from ..rows.pick import copy_stage
 from ..rows.stage import Row
 from .arithmetic import Pass, arithmetic_for, is_vertical_first
@@ -19,7 +20,7 @@ from .sums import taps_for
 from .traits import Axis, Traits
 from .ways import Ends, Span, Way, by_filters, by_picking
 
-NANOSECONDS_PER_BYTE = 0.012  # of work
+NANOSECONDS_PER_BYTE = 0.012 if VECTOR == 64 else 0.035  # of work, on Zen 5 and Zen 3
 _NO_ROWS = np.empty(0, np.int64)
 # Where the vertical pass finds its rows: in the source, held in the scratch, or in the source two at a time.
 IN_PLACE, HELD, CORNERS = range(3)
