@@ -127,6 +127,7 @@ def _scan_step(
     If `channels` is given, the innermost axis goes on past them into a gap.
     """
     size, elements = kinds[0].size, math.prod(dim.size for dim in dims)
+    nanoseconds = 0.015 * elements * size + 0.3 * math.prod(dim.size for dim in dims if dim.dst)
     dims[0] = dims[0]._replace(other=dims[0].src == size)
     wide, narrow = scan_for(*kinds, False), scan_for(*kinds, True)
     transposes = _suits_transposing(dims, wide.lanes, size) and not channels
@@ -147,7 +148,7 @@ def _scan_step(
     sharing = is_shared or overlaps, is_whole, MERGE_LOCK
     job = Job(Block(*dims), len(dims), *geometry, transposing, dst[0], line.dst, dst[1], *sharing)
     items = count_items(dims)
-    return Step(scanner(scan).address, Block(job), items, parts_for(items, 0.015 * elements * size))
+    return Step(scanner(scan).address, Block(job), items, parts_for(items, nanoseconds))
 
 
 def min_max_steps(src: Any, dst: Any, axes: Collection[int], skip_nan: bool) -> list[Step]:

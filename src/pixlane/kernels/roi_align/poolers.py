@@ -52,8 +52,9 @@ class Work(NamedTuple):
         """In all the maps of all the images."""
         return self.pooling.images * sum(level.height * level.width for level in self.levels)
 
-    def step(self, function: Variant, layout: Any, first: int = 0) -> Step:
-        nanoseconds = len(self.boxes) * (500 + 0.7 * self.job.channels * self.pooling.rows * self.pooling.columns)
+    def step(self, function: Variant, layout: Any, first: int = 0, channel_nanoseconds: int = 0) -> Step:
+        each = channel_nanoseconds + 0.7 * self.pooling.rows * self.pooling.columns
+        nanoseconds = len(self.boxes) * (500 + self.job.channels * each)
         job, count = Block(self.job._replace(scratch=Block(layout))), len(self.boxes)
         return Step(function.address, job, count, parts_for(count, nanoseconds), first=first)
 
@@ -163,7 +164,11 @@ def _by_planes(work: Work) -> tuple[list[Step], int, int]:
     channels, packing = work.job.channels, packing_of(work.levels, work.job.channels, work.form.kind.size)
     group = channels if packing == INTERLEAVED else 8 if channels >= 8 else min(channels, 3)
     layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
-    return [work.step(pool_planes(work.form, group, packing), layout, work.boxes.start)], scratch, 0
+    return (
+        [work.step(pool_planes(work.form, group, packing), layout, work.boxes.start, channel_nanoseconds=80)],
+        scratch,
+        0,
+    )
 
 
 def _has_deep_pixels(data: RoiAlignSelector) -> bool:
