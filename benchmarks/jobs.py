@@ -215,6 +215,20 @@ def preprocess(src, size, method, antialias):
     return Job(name, partial(pre, src, pre(src)), peers, 0.04)
 
 
+def preprocess_batch(images, size):
+    pre = px.Preprocess(size, antialias=False, mean=MEAN, std=STD)
+    peer = with_tables([partial(cv2.resize, image, size[::-1]) for image in images], size)
+    name = f"Preprocess {len(images)} of {describe(images[0])} in one {type(images).__name__} to {size[0]}x{size[1]}"
+    return Job(
+        name,
+        partial(pre, images, pre(images)),
+        {"OpenCV + tables": peer},
+        0.04,
+        np.size(images) + pre(images).nbytes,
+        "Preprocess",
+    )
+
+
 def crops(src, count, size, fresh):
     """With `fresh`, every call has other boxes, as behind a detector."""
     sets = [np.rint(random_boxes(count, *src.shape[:2], 40, 400)).astype(int) for _ in range(300 if fresh else 1)]
@@ -238,4 +252,11 @@ def crops(src, count, size, fresh):
         return loop()
 
     name = f"crops, {count} {'new' if fresh else 'known'} boxes to {size[0]}x{size[1]}"
-    return Job(name, lambda: pre.crops(src, next(mine), out), {"OpenCV + tables": peer}, 0.04)
+    return Job(
+        name,
+        lambda: pre.crops(src, next(mine), out),
+        {"OpenCV + tables": peer},
+        0.04,
+        np.size(images) + pre(images).nbytes,
+        "Preprocess",
+    )

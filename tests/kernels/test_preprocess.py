@@ -84,8 +84,21 @@ def test_a_list_is_its_images_one_by_one(rng, threads, count):
         [noise(rng, (side(rng), side(rng), 3), "uint8") for _ in range(count)],
     )
     assert_same_bytes(pre(images), np.concatenate([np.empty((0, 3, 60, 70), "f4"), *map(pre, images)]))
-    stack = noise(rng, (count, 9, 8, 3), "uint8")
-    assert_same_bytes(pre(stack), pre(list(stack)))
+    assert pre(np.zeros((count, 9, 8, 3), np.uint8)).shape == (count, 3, 60, 70)
+
+
+@pytest.mark.parametrize("output", OUTPUTS, ids=range(len(OUTPUTS)))
+def test_images_of_one_size_give_what_each_gives_alone(rng, threads, output):
+    threads(2)
+    for _ in range(20):
+        source, layout = pick(rng, ["rgb", "bgr", "gray"]), pick(rng, ["NCHW", "NHWC"])
+        fit, method = pick(rng, ["stretch", "letterbox", "crop"]), pick(rng, ["nearest", "bilinear", "bicubic"])
+        pre = px.Preprocess((side(rng), side(rng)), fit=fit, method=method, source=source, layout=layout, **output)
+        stack = noise(rng, (pick(rng, [1, 2, 37]), side(rng), side(rng), 1 if source == "gray" else 3), "uint8")
+        want = np.concatenate([pre(image) for image in stack])
+        for images in (stack, scrambled(rng, stack), list(stack), [image.copy() for image in stack]):
+            assert_same_bytes(pre(images), want)
+            assert_same_bytes(pre(images, out=scrambled(rng, np.zeros_like(want))), want)
 
 
 @pytest.mark.parametrize("output", OUTPUTS, ids=range(len(OUTPUTS)))
@@ -133,7 +146,7 @@ def test_out_may_overlap_the_image(rng):
         px.Preprocess((40, 50), layout="NHWC", dtype="uint8", order="bgr"),
         noise(rng, (1, 40, 50, 3), "uint8"),
     )
-    for given in (lambda: buffer[0, :20], lambda: [buffer[0, :20]]):
+    for given in (lambda: buffer[0, :20], lambda: [buffer[0, :20]], lambda: buffer[:, :20]):
         want = pre(given())
         assert_same_bytes(pre(given(), out=buffer), want)
 

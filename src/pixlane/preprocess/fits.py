@@ -88,9 +88,8 @@ class Fit(NamedTuple):
 
     def sizes(self, sources: list[Size]) -> tuple[list[Size], Size]:
         """What the images are resized to, and their frame."""
-        resized = [self.resized(source) for source in sources]
-        for size in set(resized):
-            as_size("the resized image", size)
+        new = {source: as_size("the resized image", self.resized(source)) for source in dict.fromkeys(sources)}
+        resized = [new[source] for source in sources]
         return resized, self.frame(resized)
 
     def geometries(self, sources: list[Size]) -> list[Geometry]:

@@ -13,7 +13,7 @@ from ..kernels.rows.stage import Row, Stage
 from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
 from ..kernels.scale.halves import axes_for, halves_for
 from ..kernels.scale.info import Recipe
-from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step
+from ..kernels.scale.pipeline import MAX_BLOCK, Pipe, row_pitch, scratch_for, separate_step, shared_step
 from ..kernels.scale.translation import byte_stages
 from ..kernels.scale.ways import Ends
 from ..kernels.scale.yuv import LANES, Chroma, Colours, yuv_stage
@@ -81,7 +81,7 @@ class _Placement(NamedTuple):
 
 @Remembered
 def _placement(settings: Settings, source: str, result: Spec, resized: Size, is_large: bool) -> _Placement:
-    """`result` is a batch of one. `is_large` is said of the whole batch."""
+    """`result` holds the images that are placed alike. `is_large` is said of the whole batch."""
     _, channel_stride, pitch, stride = as_nchw(result.strides, settings.layout, 0)
     frame = as_nchw(result.shape, settings.layout, 1)[2:]
     shown, (rows, columns) = Geometry(resized, resized, settings.fit.offset(resized, frame), frame).overlap()
@@ -140,11 +140,29 @@ def _yuv_pipe(
     return pipe._replace(block=block, helpers=Block(*helpers), helper_count=len(helpers)), scratch, total + duration
 
 
+def _is_large(out: Any) -> bool:
+    return bool(math.prod(out.shape) * out.dtype.itemsize > LARGE_BYTES)
+
+
+def _plan_alike(settings: Settings, source: str, plane: Any, size: Size, out: Any, stride: int | None) -> Plan:
+    """One pipe for all images. They lie `stride` apart, or are each an array if that is None."""
+    result, count = Spec(out.shape, out.strides, out.dtype), out.shape[0]
+    place, arrays = _placement[settings, source, result, size, _is_large(out)], count if stride is None else 1
+    ends = Ends(_row_of(plane), place.target, None, place.ending)
+    pipe, scratch, nanoseconds = _pipe(settings.recipe, plane, 0, place, ends, place.offset, place.pitch)
+    step = shared_step(pipe, count, 1, (stride or 0, 0, out.strides[0], 0), nanoseconds, arrays)
+    return Plan([step, place.border._replace(operand=arrays)] if place.border else [step], result, scratch)
+
+
 def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size], out: Any) -> Plan:
     """The plan for one or more images, resized to `sizes`. Its arrays are all their planes, and then `out`."""
+    source, (first, *chroma) = images[0]
+    kind = source, first.shape, first.strides
+    if not chroma and all((name, planes[0].shape, planes[0].strides) == kind for name, planes in images):
+        return _plan_alike(settings, source, first, sizes[0], out, None)
     one, batch_stride = Spec((1, *out.shape[1:]), (0, *out.strides[1:]), out.dtype), out.strides[0]
     places, recipe = dict[tuple[str, Size], _Placement](), settings.recipe
-    is_large = math.prod(out.shape) * out.dtype.itemsize > LARGE_BYTES
+    is_large = _is_large(out)
     pipes, borders, operand, scratch, nanoseconds = [], [], 0, 0, 0.0
     for index, image in enumerate(images):
         source, planes = image
@@ -162,6 +180,13 @@ def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size
         operand, scratch, nanoseconds = operand + len(planes), max(scratch, end), nanoseconds + duration
     steps = separate_step(pipes, operand, nanoseconds), *[step._replace(operand=operand) for step in borders]
     return Plan(steps, Spec(out.shape, out.strides, out.dtype), scratch)
+
+
+def plan_stack(stack: Any, out: Any, settings: Settings, source: str) -> Plan:
+    """The planner for an (N, H, W, C) array of checked images."""
+    (size,), frame = settings.fit.sizes([stack.shape[1:3]])
+    out = output("out", out, settings.shape(len(stack), frame), settings.normalization.dtype)
+    return _plan_alike(settings, source, stack[0], size, out, stack.strides[0])
 
 
 def plan_image(*arguments: Any) -> Plan:

@@ -7,13 +7,13 @@ import numpy as np
 
 from ..kernels.scale.info import make_recipe
 from ..runtime import dispatch
-from ..runtime.checks import as_size, check_output, check_writable, frozen, one_of
+from ..runtime.checks import as_array, as_size, check_output, check_writable, frozen, one_of
 from . import presets
 from .fits import Fit
 from .geometry import Geometry
-from .planner import Settings, plan_batch, plan_image
+from .planner import Settings, plan_batch, plan_image, plan_stack
 from .settings import colours_of, fill_for, normalization_for
-from .sources import PIXEL_SHAPES, YUV_SOURCES, Image, as_image, as_images, cropped, decodable
+from .sources import PIXEL_SHAPES, YUV_SOURCES, Image, as_image, as_images, cropped, decodable, is_plain, is_stack
 
 
 class Batch(NamedTuple):
@@ -162,9 +162,11 @@ class Preprocess:
 
     def __call__(self, images: Any, out: np.ndarray | None = None) -> np.ndarray:
         """The batch for one image or a list. An image is a uint8 array, a Pillow image or a path."""
-        is_plain = type(images) is np.ndarray and images.shape[2:] == PIXEL_SHAPES.get(self._options[1])
-        if is_plain and images.ndim > 1 and images.dtype.char == "B" and images.size:
+        if is_plain(images, self._options[1]):
             return dispatch.call(plan_image, self._options, (images, out))
+        if self._options[1] in PIXEL_SHAPES and is_stack(images) and len(stack := as_array("images", images)):
+            as_image("images", stack[0], self._options[1], None)
+            return dispatch.call(plan_stack, self._options, (stack, out))
         found = self._readable(as_images(images, self._options[1], out))
         if len(found) == 1:  # a lone image is likely to be followed by more of its kind, so its plan is kept
             return dispatch.call(plan_image, (self._settings, found[0][0]), (*found[0][1], out))

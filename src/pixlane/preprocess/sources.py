@@ -6,7 +6,7 @@ import numpy as np
 
 from ..files import is_picture, read_pixels
 from ..kernels.scale.yuv import LANES
-from ..runtime.checks import as_array, as_layout, check_writable
+from ..runtime.checks import MAX_SIDE, as_array, as_layout, check_writable
 
 YUV_SOURCES = ("nv12", "nv21", "i420")
 PIXEL_SHAPES = {"rgb": (3,), "bgr": (3,), "gray": ()}
@@ -15,25 +15,44 @@ SOURCES = (*PIXEL_SHAPES, *YUV_SOURCES)
 Image = tuple[str, tuple[np.ndarray, ...]]
 
 
+def is_stack(images: Any) -> bool:
+    return getattr(images, "ndim", 0) == 4
+
+
 def as_images(images: Any, source: str, out: Any) -> list[Image]:
     """One image, a list of them, or an (N, H, W, C) array. For YUV, a tuple is the planes of one frame."""
     if not isinstance(images, list) and (source in YUV_SOURCES or not isinstance(images, tuple)):
-        is_stack = getattr(images, "ndim", 0) == 4
-        stack = as_array("images", images) if is_stack else [images]
-        return [as_image("images", image, source, out) for image in stack]
-    return [as_image(f"images[{index}]", image, source, out) for index, image in enumerate(images)]
+        stack = as_array("images", images) if is_stack(images) else [images]
+        found = [_as_planes("images", image, source) for image in stack]
+    else:
+        found = [_as_planes(f"images[{index}]", image, source) for index, image in enumerate(images)]
+    return _apart(found, out)
 
 
 def as_image(name: str, image: Any, source: str, out: Any) -> Image:
-    """Its planes share no memory with `out`."""
-    source, planes = _as_planes(name, image, source)
-    if out is not None:
-        result = check_writable("out", out)
-        planes = tuple([plane.copy() if np.may_share_memory(plane, result) else plane for plane in planes])
-    return source, planes
+    return _apart([_as_planes(name, image, source)], out)[0]
+
+
+def _apart(images: list[Image], out: Any) -> list[Image]:
+    """With planes that share no memory with `out`."""
+    if out is None:
+        return images
+    result = check_writable("out", out)
+    return [
+        (source, tuple([plane.copy() if np.may_share_memory(plane, result) else plane for plane in planes]))
+        for source, planes in images
+    ]
+
+
+def is_plain(image: Any, source: str) -> bool:
+    """A quick test for an array that needs no other check: no side of it can be too long."""
+    has_pixels = type(image) is np.ndarray and image.shape[2:] == PIXEL_SHAPES.get(source) and image.ndim > 1
+    return has_pixels and image.dtype.char == "B" and 0 < image.size <= MAX_SIDE
 
 
 def _as_planes(name: str, image: Any, source: str) -> Image:
+    if is_plain(image, source):
+        return source, (image,)
     if is_picture(image):  # these know their own colours
         return "gray" if source == "gray" else "rgb", (read_pixels(image, "gray" if source == "gray" else "rgb"),)
     if source in YUV_SOURCES:

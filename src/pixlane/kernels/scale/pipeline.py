@@ -93,6 +93,7 @@ class _Job(NamedTuple):
 
     pipes: Address
     pipe_step: int  # 1 if each image of the batch has its own
+    operand_step: int  # 1 if they share a pipe, but each is an operand
     planes: int  # in one image
     blocks: int  # in one plane
     block: int
@@ -193,8 +194,9 @@ def pipeline() -> Callable[..., None]:
                     is_main = index == main.helper_count
                     pipe = read(Pipe, address if is_main else main.helpers + index * _PIPE_BYTES)
                     route, down = read(Route, pipe.route), read(Vertical, pipe.vertical)
-                    src, own = arrays[pipe.operand] + pipe.offset + shift, scratch + pipe.scratch
-                    planes = operands + 8 * pipe.operand
+                    operand = pipe.operand + batch * job.operand_step
+                    src, own = arrays[operand] + pipe.offset + shift, scratch + pipe.scratch
+                    planes = operands + 8 * operand
                     frame = _Frame(route, down, src, pipe.pitch, held + 2 * index, planes, own, job.consecutive)
                     if y == top:
                         frame.held[1] = 0
@@ -236,12 +238,18 @@ def scratch_for(route: Route, down: Vertical) -> int:
     return route.held + route.held_pitch * min(down.taps - 1 + route.refill, len(down.rows))
 
 
-def shared_step(pipe: Pipe, batch: int, planes: int, strides: tuple[int, int, int, int], nanoseconds: float) -> Step:
-    """The step that sends every plane through one pipe, in about this long for each. The destination is operand 1."""
+def shared_step(
+    pipe: Pipe, batch: int, planes: int, strides: tuple[int, int, int, int], nanoseconds: float, sources: int = 1
+) -> Step:
+    """The step that sends every plane through one pipe, in about this long for each.
+
+    The operands are the `sources`, one in all or one for each image, and then the destination.
+    """
     blocks = -(-pipe.height // pipe.block)
     block = -(-pipe.height // (blocks + (blocks * batch * planes & 1)))  # an even number of equal items shares well
     blocks = -(-pipe.height // block)
-    job, items = _Job(Block(pipe), 0, planes, blocks, block, 1, *strides, _CONSECUTIVE), batch * planes * blocks
+    job = _Job(Block(pipe), 0, sources > 1, planes, blocks, block, sources, *strides, _CONSECUTIVE)
+    items = batch * planes * blocks
     return Step(pipeline().address, Block(job), items, parts_for(items, batch * planes * nanoseconds))
 
 
@@ -249,5 +257,6 @@ def separate_step(pipes: Sequence[Pipe], dst_operand: int, nanoseconds: float) -
     """The step that runs each of the pipes once."""
     block = max([pipe.block for pipe in pipes])
     blocks = -(-max([pipe.height for pipe in pipes]) // block)
-    job, items = _Job(Block(*pipes), 1, 1, blocks, block, dst_operand, 0, 0, 0, 0, _CONSECUTIVE), len(pipes) * blocks
+    job = _Job(Block(*pipes), 1, 0, 1, blocks, block, dst_operand, 0, 0, 0, 0, _CONSECUTIVE)
+    items = len(pipes) * blocks
     return Step(pipeline().address, Block(job), items, parts_for(items, nanoseconds))
