@@ -4,7 +4,8 @@ import math
 import numbers
 import reprlib
 from collections.abc import Collection
-from operator import itemgetter
+from functools import lru_cache
+from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -58,12 +59,15 @@ def one_of(name: str, value: Choice, accepted: Collection[Any]) -> Choice:
     return value
 
 
+_name_of = lru_cache(64)(attrgetter("name"))  # NumPy takes microseconds to spell it
+
+
 def as_dtype(name: str, value: Any, accepted: Collection[str]) -> np.dtype[Any]:
     try:
         dtype: np.dtype[Any] | None = None if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
         dtype = None
-    if dtype is None or dtype.name not in accepted or not dtype.isnative:
+    if dtype is None or _name_of(dtype) not in accepted or not dtype.isnative:
         given = shown(value) if dtype is None else dtype
         raise TypeError(f"{name} is {given}; it must be one of {', '.join(accepted)}")
     return dtype

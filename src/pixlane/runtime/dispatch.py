@@ -71,8 +71,10 @@ def types_of(options: tuple[Any, ...]) -> bytes:
 
 def _is_prepared(arrays: tuple[Any, ...]) -> bool:
     """A quick test for the usual call on a new shape."""
-    src = arrays[0]
-    return len(arrays) == 2 and arrays[1] is None and type(src) is np.ndarray and src.dtype.isnative
+    for given in arrays[:-1]:
+        if type(given) is not np.ndarray or not given.dtype.isnative:
+            return False
+    return arrays[-1] is None
 
 
 def _call_on_anything(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> np.ndarray:

@@ -23,7 +23,8 @@ from ..rows.lookup import SHORTEST_ROW, Lookups, as_they_are, covering, gather_w
 from ..rows.pick import MANY_PLANES, PAGE, are_dense, are_small_planes, looked_up
 from ..rows.stage import GROUP, Row, Stage, grouped_stage
 from ..rows.walk import Dim, count_items, merged, offsets_of
-from .steps import FROM_SOURCE, Job, Rectangle, Widths, border_filler, border_step, source_indices
+from .steps import Job, Rectangle, Widths, border_filler, border_step
+from .strips import FROM_SOURCE, source_indices
 
 NARROW_BYTES, MANY_ROWS, GROUP_BYTES = 64, 128, 512  # so many narrow rows are looked up in groups of this size
 WIDEST_PLANE = 16 * VECTOR  # bytes in a row of the result; wider ones are quicker as rectangles
@@ -55,7 +56,7 @@ def _lookup_of(
     if max(steps) >= PAGE or max(steps[1:]) > max(FARTHEST_PIXELS, math.prod(shape[2:]) * size):
         return None
     inside = offsets_of(shape, strides).reshape(*shape[:2], -1)
-    y, x = (source_indices(-pair[0], n + pair[1], n, mode) for pair, n in zip(widths, shape, strict=False))
+    y, x = (source_indices[-pair[0], n + pair[1], n, mode] for pair, n in zip(widths, shape, strict=False))
     low, high, offsets = int(inside.min()), int(inside.max()), inside[y[:, None], x]
     if high - low + size < SHORTEST_ROW or offsets.size * size < VECTOR:
         return None

@@ -1,6 +1,7 @@
 """From the arguments of `pad` and `fill_border` to their plans."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,10 +46,16 @@ class _Bytes(NamedTuple):
     data: bytes
 
 
+@lru_cache(64)
+def _remembered_value(key: int | _Bytes, dtype: np.dtype[Any], mode: str, channels: int) -> np.ndarray:
+    value = np.frombuffer(key.data, key.dtype).reshape(key.shape) if isinstance(key, _Bytes) else key
+    return as_border_value(value, dtype, mode, channels)
+
+
 def _plan(src: Any, dst: Any, layout: str, widths: Widths, mode: Any, value: Any) -> Plan:
     channel = layout.index("C") if "C" in layout else None
-    value = np.frombuffer(value.data, value.dtype).reshape(value.shape) if isinstance(value, _Bytes) else value
-    value = as_border_value(value, dst.dtype, one_of("mode", mode, MODES), 1 if channel is None else dst.shape[channel])
+    check = _remembered_value if type(value) in (int, _Bytes) else as_border_value
+    value = check(value, dst.dtype, one_of("mode", mode, MODES), 1 if channel is None else dst.shape[channel])
     steps = border_steps(src, dst, layout.index("H"), channel, widths, mode, value) if math.prod(dst.shape) else []
     return Plan(steps, Spec(dst.shape, dst.strides, dst.dtype))
 

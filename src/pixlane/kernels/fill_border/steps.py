@@ -18,28 +18,24 @@ from ...runtime.pool import Step
 from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.kinds import I64
 from ...simd.language import native
-from ...simd.loops import overlapping
-from ...simd.ops import at, prefetch
+from ...simd.ops import at
 from ...simd.records import Address, Block, Int64s, read
 from ...simd.system import call
 from ...simd.target import VECTOR
-from ..rows.lookup import WINDOW
-from ..rows.pick import LIBRARY_BYTES, are_dense, copy_runs, copy_stage, move, pick_stage
+from ..rows.pick import are_dense, copy_runs
 from ..rows.planar import LEAST_BYTES, travel_together
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
+from .strips import FROM_PATTERN, FROM_RESULT, constant_strip, inner_strip, pattern_row, side_strip, source_indices
 
 BLOCK_BYTES = 64 << 10  # the sides of a block of rows are written while its inside is still in the cache
-PATTERN_BYTES = 32 << 10
-FAR_BYTES, AHEAD = 8 << 20, 8 << 10  # for a larger result, it pays to prefetch this far ahead
-
-FROM_SOURCE, FROM_PATTERN, FROM_RESULT = range(3)
+FAR_BYTES = 8 << 20  # for a larger result, it pays to prefetch
 
 Widths = tuple[tuple[int, int], tuple[int, int]]
 
 
 class Rectangle(NamedTuple):
-    function: int  # a stage; or 0 for plain runs of bytes, whose length is then in `args`
+    function: int  # these three are a `Strip`'s
     args: Address
     reading: int
     top: int
@@ -91,32 +87,30 @@ def border_filler() -> Callable[..., None]:
     return task
 
 
-@native
-def copy_far_rows() -> Callable[..., None]:
-    """A stage for rows of 64 bytes or more that lie beyond the caches, where the CPU prefetches too little."""
+def _rectangles(
+    source: Row, target: Row, height: int, widths: Widths, mode: str, has_source: bool, is_large: bool, done: int
+) -> list[Rectangle]:
+    ((top, bottom), (left, right)), width = widths, target.pixels
+    bands = [(0, top), *[(top + done, height - bottom)] * has_source, (height - bottom, height)]
+    spans = [(0, top), (top + done, height)] if done else [(0, height)]
+    # A side that is short of a vector takes in some of the inside, and so becomes one lookup for each row.
+    filling = -(-VECTOR // (target.channels * target.itemsize))
+    can_widen = has_source and mode != "constant" and not HAS_PARTIAL_STORES and filling <= source.pixels
+    before, after = (max(side, filling) if can_widen and side > 3 else side for side in (left, right))
 
-    def stage(
-        size: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
-    ) -> None:
-        for row in range(count):
-            source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
-            for x in overlapping(size, 64):
-                move(target + x, source + x, 64)
-                prefetch(source + x + AHEAD)
-                prefetch(target + x + AHEAD)
+    def rectangle(first_row: int, last_row: int, start: int, stop: int) -> Rectangle:
+        is_inside, writes = (start, stop) == (left, width - right), Row(stop - start, *target[1:])
+        if mode == "constant" and not (is_inside and top <= first_row < height - bottom):
+            strip = constant_strip[writes, is_large]
+        elif is_inside:
+            strip = inner_strip[source, writes, is_large]
+        else:
+            strip = side_strip[source, target, left, start, stop, mode]
+        return Rectangle(*strip[:3], first_row, last_row, start * target.pixel_stride)
 
-    return stage
-
-
-def source_indices(start: int, stop: int, n: int, mode: str) -> np.ndarray:
-    """Which of n elements stands at each of the positions start..stop, which may lie outside."""
-    positions = np.arange(start, stop)
-    if mode == "wrap":
-        return positions % n
-    if mode in ("reflect", "symmetric"):
-        period = 2 * n if mode == "symmetric" else max(2 * n - 2, 1)
-        return np.minimum(positions % period, period - (mode == "symmetric") - positions % period)
-    return positions.clip(0, n - 1)
+    sides = [(*span, *columns) for span in spans for columns in ((0, before), (width - after, width))]
+    places = [(*band, left, width - right) for band in bands] + sides
+    return [rectangle(*place) for place in places if place[0] < place[1] and place[2] < place[3]]
 
 
 def border_step(
@@ -128,52 +122,19 @@ def border_step(
     rows below the top border.
     """
     ((top, bottom), (left, right)), (height, width) = widths, dst.shape[row : row + 2]
-    inner_height = height - top - bottom
-    inner_width = width - left - right
-    strides = (dst if src is None else src).strides
-    source = Row(inner_width, 1, dst.dtype.itemsize, strides[row + 1], 0)
-    target, together = Row(width, 1, dst.dtype.itemsize, dst.strides[row + 1], 0), False
+    inner_height, inner_width, size = height - top - bottom, width - left - right, dst.dtype.itemsize
+    strides, together = (dst if src is None else src).strides, False
     if channel is not None:
-        deep_source = source._replace(channels=dst.shape[channel], channel_stride=strides[channel])
-        deep_target = target._replace(channels=dst.shape[channel], channel_stride=dst.strides[channel])
-        if together := travel_together(deep_source, deep_target, LEAST_BYTES // dst.dtype.itemsize):
-            source, target = deep_source, deep_target
-    pixel = target.channels, target.itemsize
-    constant = Row.dense(min(width, -(-PATTERN_BYTES // math.prod(pixel))), *pixel)
-    pattern = np.empty((1 if together else value.size, constant.pixels, constant.channels), dst.dtype)
+        source = Row(inner_width, dst.shape[channel], size, strides[row + 1], strides[channel])
+        target = Row(width, dst.shape[channel], size, dst.strides[row + 1], dst.strides[channel])
+        together = travel_together(source, target, LEAST_BYTES // size)
+    if not together:
+        source, target = Row(inner_width, 1, size, strides[row + 1], 0), Row(width, 1, size, dst.strides[row + 1], 0)
+    pattern = np.empty((1 if together else value.size, pattern_row(target).pixels, target.channels), dst.dtype)
     pattern[...] = value if together else value.reshape(-1, 1, 1)
 
-    is_large = math.prod(dst.shape) * dst.dtype.itemsize > FAR_BYTES and src is not None and are_dense(src, dst)
-
-    def rectangle(first_row: int, last_row: int, start: int, stop: int) -> Rectangle:
-        is_inside = (start, stop) == (left, width - right)
-        if mode == "constant" and not (is_inside and top <= first_row < height - bottom):
-            reading, reads, columns = FROM_PATTERN, constant._replace(pixels=stop - start), None
-            if stop - start > constant.pixels:
-                reads, columns = constant, np.zeros(stop - start, int)
-        elif is_inside:
-            reading, reads, columns = FROM_SOURCE, source, None
-        else:
-            reading, reads, columns = FROM_SOURCE, source, source_indices(start - left, stop - left, inner_width, mode)
-            if source.size < WINDOW:  # too short to look up in, unlike the row of the result
-                reading, reads, columns = FROM_RESULT, target, left + columns
-        writes = target._replace(pixels=stop - start)
-        if columns is None and reads.is_dense and writes.is_dense:
-            is_far = is_large and 64 <= writes.size <= LIBRARY_BYTES
-            function, args = copy_far_rows().address if is_far else 0, writes.size
-        else:
-            function, args, *_ = pick_stage(reads, columns) if writes.is_dense else copy_stage(reads, columns, writes)
-        return Rectangle(function, args, reading, first_row, last_row, start * target.pixel_stride)
-
-    bands = [(0, top), *[(top + done, height - bottom)] * (src is not None), (height - bottom, height)]
-    spans = [(0, top), (top + done, height)] if done else [(0, height)]
-    # A side that is short of a vector takes in some of the inside, and so becomes one lookup for each row.
-    filling = -(-VECTOR // math.prod(pixel))
-    can_widen = src is not None and mode != "constant" and not HAS_PARTIAL_STORES and filling <= inner_width
-    before, after = (max(side, filling) if can_widen and side > 3 else side for side in (left, right))
-    sides = [(*span, *columns) for span in spans for columns in ((0, before), (width - after, width))]
-    places = [(*band, left, width - right) for band in bands] + sides
-    rectangles = [rectangle(*place) for place in places if place[0] < place[1] and place[2] < place[3]]
+    is_large = math.prod(dst.shape) * size > FAR_BYTES and src is not None and are_dense(src, dst)
+    rectangles = _rectangles(source, target, height, widths, mode, src is not None, is_large, done)
     planes = merged(
         Dim(
             dst.shape[axis], strides[axis], dst.strides[axis], pattern.strides[0] * (axis == channel and value.size > 1)
@@ -181,21 +142,16 @@ def border_step(
         for axis in reversed(range(len(dst.shape)))
         if axis not in (row, row + 1) and not (together and axis == channel)
     )
-    block = min(height, max(4, BLOCK_BYTES // target.size & -4))
-    rows = source_indices(-top, height - top, max(inner_height, 1), mode)
+    block, count = min(height, max(4, BLOCK_BYTES // target.size & -4)), count_items(planes)
+    rows = source_indices[-top, height - top, max(inner_height, 1), mode]
     offset = top * strides[row] + left * strides[row + 1] if src is None else 0
     parts = Block(*rectangles), len(rectangles), rows, np.arange(height), pattern.view(np.uint8)
     job = Job(
         Block(*planes), len(planes), height, block, *parts, offset, strides[row], src is not None, dst.strides[row]
     )
-    items = count_items(planes) * -(-height // block)
-    written = (height - done) * width - inner_height * inner_width * (src is None)
-    return Step(
-        border_filler().address,
-        Block(job),
-        items,
-        parts_for(items, 0.03 * count_items(planes) * written * math.prod(pixel)),
-    )
+    items, written = count * -(-height // block), (height - done) * width - inner_height * inner_width * (src is None)
+    nanoseconds = 0.03 * count * written * target.channels * size
+    return Step(border_filler().address, Block(job), items, parts_for(items, nanoseconds))
 
 
 def shifted(step: Step, offset: int) -> Step:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from ...runtime.pool import spin
 from ...simd.isa import HAS_NAN_MINIMUM, convert
-from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static
+from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static, once
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, move_bytes, prefetch, select, splat, store, when
@@ -42,12 +42,12 @@ class Scan(Static):
     skips_nan: bool
     is_narrow: bool = False  # for short rows, which would not fill the usual vectors
 
-    @property
+    @once
     def kind(self) -> Kind:
         """What the line holds."""
         return F32 if self.src is F16 else self.src
 
-    @property
+    @once
     def lanes(self) -> int:
         usual = 2 * VECTOR // self.kind.size
         return min(max(BLOCK // self.kind.size, 8), usual) if self.is_narrow else usual

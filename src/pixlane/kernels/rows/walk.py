@@ -37,8 +37,9 @@ def merged(dims: Iterable[Dim]) -> list[Dim]:
     """The same walk, innermost axis first, over as few axes as there can be."""
     fewer: list[Dim] = []
     for dim in dims:
-        if fewer and dim[1:4] == tuple(stride * fewer[-1].size for stride in fewer[-1][1:4]):
-            fewer[-1] = fewer[-1]._replace(size=fewer[-1].size * dim.size)
+        size, src, dst, other, *walk = fewer[-1] if fewer else dim
+        if fewer and dim[1:4] == (src * size, dst * size, other * size):
+            fewer[-1] = Dim(size * dim.size, src, dst, other, *walk)
         elif dim.size != 1:
             fewer.append(dim)
     return fewer
