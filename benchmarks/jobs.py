@@ -110,22 +110,33 @@ def resize_like_pillow(src, size):
     return Job(f"resize bicubic like Pillow {describe(src)} to {size[0]}x{size[1]}", ours, {"Pillow": theirs})
 
 
-def resize_data_set(size):
+def on_new_sizes(name, ours, peer, theirs, tolerance=0):
     """Every call brings another size, so planning counts."""
     pixels = noise(700 * 700 * 3, "uint8")
     images = [pixels[: h * w * 3].reshape(h, w, 3) for h, w in RNG.integers(250, 700, (9000, 2))]
 
     def streaming(function):
         stream = itertools.cycle(images)
-        return lambda: [function(next(stream)) for _ in range(32)]
+        return lambda: [function(next(stream)) for _ in range(32)][-1]
 
+    name = f"{name}, 32 uint8 images of new sizes"
+    return Job(name, streaming(ours), {peer: streaming(theirs)}, tolerance, 32 * 475 * 475 * 3, "new sizes")
+
+
+def resize_data_set(size):
     ours, theirs = partial(px.resize, size=size, antialias=False), partial(cv2.resize, dsize=size[::-1])
-    return Job(
-        f"resize bilinear, 32 uint8 images of new sizes to {size[0]}x{size[1]}",
-        streaming(ours),
-        {"OpenCV": streaming(theirs)},
-        2,
+    return on_new_sizes(f"resize bilinear to {size[0]}x{size[1]}", ours, "OpenCV", theirs, 2)
+
+
+def pad_data_set(width):
+    theirs = partial(
+        cv2.copyMakeBorder, top=width, bottom=width, left=width, right=width, borderType=cv2.BORDER_CONSTANT
     )
+    return on_new_sizes(f"pad constant {width}", partial(px.pad, width=width), "OpenCV", theirs)
+
+
+def min_max_data_set():
+    return on_new_sizes("min_max", px.min_max, "NumPy", lambda image: (image.min(), image.max()))
 
 
 def random_boxes(count, height, width, least, most):
@@ -219,14 +230,8 @@ def preprocess_batch(images, size):
     pre = px.Preprocess(size, antialias=False, mean=MEAN, std=STD)
     peer = with_tables([partial(cv2.resize, image, size[::-1]) for image in images], size)
     name = f"Preprocess {len(images)} of {describe(images[0])} in one {type(images).__name__} to {size[0]}x{size[1]}"
-    return Job(
-        name,
-        partial(pre, images, pre(images)),
-        {"OpenCV + tables": peer},
-        0.04,
-        np.size(images) + pre(images).nbytes,
-        "Preprocess",
-    )
+    nbytes = np.size(images) + (out := pre(images)).nbytes
+    return Job(name, partial(pre, images, out), {"OpenCV + tables": peer}, 0.04, nbytes, "Preprocess")
 
 
 def crops(src, count, size, fresh):
@@ -252,11 +257,4 @@ def crops(src, count, size, fresh):
         return loop()
 
     name = f"crops, {count} {'new' if fresh else 'known'} boxes to {size[0]}x{size[1]}"
-    return Job(
-        name,
-        lambda: pre.crops(src, next(mine), out),
-        {"OpenCV + tables": peer},
-        0.04,
-        np.size(images) + pre(images).nbytes,
-        "Preprocess",
-    )
+    return Job(name, lambda: pre.crops(src, next(mine), out), {"OpenCV + tables": peer}, 0.04)

@@ -225,3 +225,5 @@ def sweep():
         yield jobs.pad(noise((6, 500, 8), dtype), width, mode, "CHW")
         yield jobs.pad(noise((4, 64, 14, 14), dtype), width, mode, "NCHW")
     yield jobs.pad(noise((4, 128, 64, 64), "float32"), 3, "reflect", "NCHW")
+    yield jobs.pad_data_set(16)
+    yield jobs.min_max_data_set()
