@@ -59,7 +59,7 @@ def _ending(
     target = Row(pixels, len(how.order), size, stride, channel_stride)
     is_planar = stride == size and pixels >= least_pixels(how.dtype) and target.channels > 1
     job = how, pixels, channels, channel_stride if is_planar else None
-    stages = None if is_large and is_planar else byte_stages(*job)  # which would not write past the cache
+    stages = None if is_large and is_planar else byte_stages(*job)  # only `ending_stage` writes past the cache
     if stages is None:
         stages = (ending_stage(*job, is_large),)
     return stages, Row.dense(pixels, 1, size) if is_planar else target

@@ -182,7 +182,7 @@ def converter(how: Conversion) -> Callable[..., None]:
 
     @inline
     def by_line(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
-        """If that is right for all 256 codes, which a long chunk repays trying."""
+        """`linearly`, where that is right for all 256 codes. Only a long chunk repays the test."""
         if count > CHUNK and all_lanes(
             table_of(how, job, scale, zero_point, True) == table_of(how, job, scale, zero_point, False)
         ):

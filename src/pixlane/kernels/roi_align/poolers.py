@@ -164,11 +164,8 @@ def _by_planes(work: Work) -> tuple[list[Step], int, int]:
     channels, packing = work.job.channels, packing_of(work.levels, work.job.channels, work.form.kind.size)
     group = channels if packing == INTERLEAVED else 8 if channels >= 8 else min(channels, 3)
     layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
-    return (
-        [work.step(pool_planes(work.form, group, packing), layout, work.boxes.start, channel_nanoseconds=80)],
-        scratch,
-        0,
-    )
+    step = work.step(pool_planes(work.form, group, packing), layout, work.boxes.start, channel_nanoseconds=80)
+    return [step], scratch, 0
 
 
 def _has_deep_pixels(data: RoiAlignSelector) -> bool:
