@@ -186,3 +186,14 @@ def test_observers_refuse_what_would_spoil_them():
             spoil()
     assert observer.max.tolist() == [1, 1]
     assert px.MinMaxObserver(nan="skip").update([np.nan]).update([2, np.nan]).max == 2
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "float32"])
+def test_a_long_run_is_read_to_both_ends_and_no_further(rng, dtype):
+    for _ in range(20):
+        room = np.ones(int(rng.integers(60_000, 600_000)) // np.dtype(dtype).itemsize, dtype)
+        room[0], room[-1], src = 0, 9, room[1:-1]
+        for place in (0, len(src) - 1, *rng.integers(len(src), size=30)):
+            src[place] = 5
+            assert px.min_max(src) == (1, 5)
+            src[place] = 1

@@ -258,3 +258,13 @@ def test_needs_no_memory_that_grows_with_the_array(threads):
     src, out = np.ones((1000, 1000, 3), np.float32)[::-1, ::2], np.empty((1000, 500, 3), np.uint8)
     assert peak_memory(lambda: px.quantize(src, [1, 2, 3], axis=2, out=out)) < 100_000
     assert peak_memory(lambda: px.quantize_dynamic(src, out=out)) < 100_000
+
+
+def test_runs_beyond_the_caches_give_what_their_parts_give(rng, monkeypatch):
+    monkeypatch.setattr("pixlane.kernels.quantization.planner.FAR_BYTES", 1 << 16)
+    for count in (16_385, 16_384 + 128, 262_144 + 5, *rng.integers(17_000, 600_000, 6)):
+        src = noise(rng, count, "float32")
+        src[rng.integers(count)] = pick(rng, [0, 0, np.nan, np.inf])
+        codes = np.concatenate([px.quantize(part, 0.03, 7) for part in np.array_split(src, 100)])
+        assert_same_bytes(px.quantize(src, 0.03, 7), codes)
+        assert_same_bytes(px.dequantize(codes, 0.03, 7), (np.float32(codes) - 7) * np.float32(0.03))

@@ -22,13 +22,14 @@ from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, move_bytes, prefetch, select, splat, store, when
 from ...simd.records import Address, read
 from ...simd.system import atomic_exchange, call, stack
-from ...simd.target import VECTOR
+from ...simd.target import LIKES_STREAMS, VECTOR
 from ...simd.values import Ptr, Vec, counted, generic
 from ..rows.transpose import TO_TILE
 from ..rows.walk import gatherer, locate
 
 AHEAD = 8192  # bytes to prefetch
 RUN_AHEAD = AHEAD if VECTOR == 64 else 1024  # along one run; further is a tenth slower on Zen 3
+LONG_RUN = 64 << 10  # bytes; such a run is read as four streams
 LINE = 1024  # elements
 _LINE_BYTES = 8 * (LINE + 128)
 TILE_BYTES = 32 << 10  # for rows that are gathered or transposed
@@ -178,6 +179,12 @@ def scanner(scan: Scan) -> Callable[..., None]:
     def extremes_of(column: int, pitch: int, last: int) -> Any:
         """Rows start every `pitch` bytes, and the last at `last`."""
         extremes, ahead, end = no_extremes(scan), RUN_AHEAD if pitch == step_bytes else AHEAD, column + last
+        if LIKES_STREAMS and pitch == step_bytes and last >= LONG_RUN:
+            quarter = last // (4 * step_bytes) * step_bytes
+            for row in range(column, column + quarter, step_bytes):
+                extremes = with_rows(scan, extremes, row, row + quarter)
+                extremes = with_rows(scan, extremes, row + 2 * quarter, row + 3 * quarter)
+            column += 4 * quarter
         while column + 3 * pitch < end:  # sparing these rows the minimums is worth a fifth on a shared core
             extremes = with_pair(extremes, column, column + pitch, ahead)
             column += 2 * pitch

@@ -16,12 +16,13 @@ from ...simd.loops import overlapping
 from ...simd.ops import address_of, all_lanes, any_lane, at, clamp, load, minimum, prefetch, select, splat, store
 from ...simd.records import Address, read
 from ...simd.system import call, stack
-from ...simd.target import TARGET, VECTOR
+from ...simd.target import LIKES_STREAMS, TARGET, VECTOR
 from ...simd.values import Vec, counted, generic, joined
 from ..rows.walk import copy_elements, gatherer, locate
 
 LANES = max(32, VECTOR)
 CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, which share L1, and in others
+FAR_CHUNK = 16 * LONG_CHUNK if LIKES_STREAMS else LONG_CHUNK  # beyond the caches; it goes as four streams
 LOAD_AHEAD, STORE_AHEAD = 8192 if VECTOR == 64 else 2048, 2048  # bytes to prefetch, as suits Zen 5 and Zen 3
 SCRATCH = 3 * 8 * (CHUNK + LANES)
 # Beyond these, the reciprocal's parts could leave float32's normal range.
@@ -154,8 +155,15 @@ def converter(how: Conversion) -> Callable[..., None]:
 
     @inline
     def went_quickly(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> Any:
-        lowest = splat(0, I16, LANES)
-        for x in overlapping(count, LANES):
+        lowest, quarter = splat(0, I16, LANES), 0
+        if LIKES_STREAMS and count > LONG_CHUNK:
+            quarter = (count - LANES) // (4 * LANES) * LANES
+        for start in range(0, quarter, LANES):
+            for x in range(start, 4 * quarter, quarter):
+                values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
+                store(dst + x, values)
+        src, dst = src + 4 * quarter * src_size, dst + 4 * quarter
+        for x in overlapping(count - 4 * quarter, LANES):
             values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
             store(dst + x, values)
             prefetch(src + x * src_size + LOAD_AHEAD, src_bytes)

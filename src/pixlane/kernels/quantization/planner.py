@@ -19,10 +19,11 @@ from ..rows.pick import PAGE, copy_stage, pick_stage
 from ..rows.planar import is_deep_planar
 from ..rows.stage import GROUP, Row
 from ..rows.walk import Dim, count_items, merged, number_code
-from .convert import CHUNK, LANES, LONG_CHUNK, SCRATCH, Job, Pick, conversion, converter
+from .convert import CHUNK, FAR_CHUNK, LANES, LONG_CHUNK, SCRATCH, Job, Pick, conversion, converter
 from .parameters import BAD_SCALE, Codes, Fixed, Given, fixed_parameters, given_parameters, parameters_from_range
 
 ENDLESS = 1 << 60  # the width where no chunk is cut short
+FAR_BYTES = 16 << 20  # of a dense run and its result
 TILE_WIDTH = 64  # elements along the result's rows
 SHORT_MIRROR = 256  # elements; shorter mirrored rows are picked several at a time
 FLOATS = ("float16", "float32", "float64")
@@ -53,7 +54,8 @@ class _Walk(NamedTuple):
 def _along_one_axis(dims: list[Dim], run: int, channels: int, sizes: tuple[int, int]) -> _Walk:
     """`run` elements in a row share a channel."""
     inner, *outer = dims
-    most, period = LONG_CHUNK if not run and (inner.src, inner.dst) == sizes else CHUNK, run * channels
+    long_chunk = FAR_CHUNK if inner.size * sum(sizes) > FAR_BYTES else LONG_CHUNK
+    most, period = long_chunk if not run and (inner.src, inner.dst) == sizes else CHUNK, run * channels
     chunk = min(inner.size, most // period * period if 0 < period <= most else most)
     inner = inner._replace(chunk=chunk, other=int(run > 0))
     dims = [inner, *outer]
