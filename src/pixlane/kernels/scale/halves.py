@@ -20,7 +20,7 @@ from .sums import taps_for
 from .traits import Axis, Traits
 from .ways import Ends, Span, Way, by_filters, by_picking
 
-NANOSECONDS_PER_BYTE = 0.012 if VECTOR == 64 else 0.035  # of work, on Zen 5 and Zen 3
+NANOSECONDS_PER_BYTE = 0.012 if VECTOR == 64 else 0.025  # of work, on Zen 5 and Zen 3
 _NO_ROWS = np.empty(0, np.int64)
 # Where the vertical pass finds its rows: in the source, held in the scratch, or in the source two at a time.
 IN_PLACE, HELD, CORNERS = range(3)
@@ -138,7 +138,9 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = F
         passes, how = _passes(recipe, one.traits, two.traits, is_vertical_first(recipe, one, two), is_turned)
     across = _across[x, passes, ends, bottom - top if bottom - top < MAX_BLOCK else MAX_BLOCK, repeats]
     down = _down[y, how, across.reading]
-    return across, down, NANOSECONDS_PER_BYTE * (across.work * down.rows + across.tap_work * down.taps)
+    work = across.work * down.rows + across.tap_work * down.taps
+    needs_no_tables = passes and passes.halves and recipe.itemsize <= 2
+    return across, down, NANOSECONDS_PER_BYTE * (work / 2 if needs_no_tables else work)
 
 
 def name_of_pass(recipe: Recipe, source: Sequence[int], size: Sequence[int], channels: int) -> str:
