@@ -110,14 +110,14 @@ def resize_like_pillow(src, size):
     return Job(f"resize bicubic like Pillow {describe(src)} to {size[0]}x{size[1]}", ours, {"Pillow": theirs})
 
 
-def on_new_sizes(name, ours, peer, theirs, tolerance=0):
-    """Every call brings another size, so planning counts."""
+def on_new_sizes(name, ours, peer, theirs, tolerance=0, checked=slice(None)):
+    """Every call brings another size, so planning counts. The `checked` results must have one shape."""
     pixels = noise(700 * 700 * 3, "uint8")
     images = [pixels[: h * w * 3].reshape(h, w, 3) for h, w in RNG.integers(250, 700, (9000, 2))]
 
     def streaming(function):
         stream = itertools.cycle(images)
-        return lambda: [function(next(stream)) for _ in range(32)][-1]
+        return lambda: [function(next(stream)) for _ in range(32)][checked]
 
     name = f"{name}, 32 uint8 images of new sizes"
     return Job(name, streaming(ours), {peer: streaming(theirs)}, tolerance, 32 * 475 * 475 * 3, "new sizes")
@@ -132,7 +132,7 @@ def pad_data_set(width):
     theirs = partial(
         cv2.copyMakeBorder, top=width, bottom=width, left=width, right=width, borderType=cv2.BORDER_CONSTANT
     )
-    return on_new_sizes(f"pad constant {width}", partial(px.pad, width=width), "OpenCV", theirs)
+    return on_new_sizes(f"pad constant {width}", partial(px.pad, width=width), "OpenCV", theirs, checked=-1)
 
 
 def min_max_data_set():

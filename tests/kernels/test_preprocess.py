@@ -84,7 +84,9 @@ def test_a_list_is_its_images_one_by_one(rng, threads, count):
         [noise(rng, (side(rng), side(rng), 3), "uint8") for _ in range(count)],
     )
     assert_same_bytes(pre(images), np.concatenate([np.empty((0, 3, 60, 70), "f4"), *map(pre, images)]))
-    assert pre(np.zeros((count, 9, 8, 3), np.uint8)).shape == (count, 3, 60, 70)
+    stack = noise(rng, (count, 9, 8, 3), "uint8")
+    assert pre(stack).shape == (count, 3, 60, 70)
+    assert_same_bytes(pre(stack), pre(list(stack)))
 
 
 @pytest.mark.parametrize("output", OUTPUTS, ids=range(len(OUTPUTS)))
