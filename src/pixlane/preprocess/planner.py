@@ -24,7 +24,7 @@ from ..runtime.pool import Step
 from ..simd.records import Block
 from .fits import Fit, Size
 from .geometry import Geometry
-from .sources import YUV_SOURCES, Image
+from .sources import YUV_SOURCES, Image, as_image
 
 LARGE_BYTES = 32 << 20  # more than most last-level caches hold
 
@@ -183,7 +183,8 @@ def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size
 
 
 def plan_stack(stack: Any, out: Any, settings: Settings, source: str) -> Plan:
-    """The planner for an (N, H, W, C) array of checked images."""
+    """The planner for an (N, H, W, C) array that holds at least one image."""
+    as_image("images", stack[0], source, None)
     (size,), frame = settings.fit.sizes([stack.shape[1:3]])
     out = output("out", out, settings.shape(len(stack), frame), settings.normalization.dtype)
     return _plan_alike(settings, source, stack[0], size, out, stack.strides[0])

@@ -165,7 +165,6 @@ class Preprocess:
         if is_plain(images, self._options[1]):
             return dispatch.call(plan_image, self._options, (images, out))
         if self._options[1] in PIXEL_SHAPES and is_stack(images) and len(stack := as_array("images", images)):
-            as_image("images", stack[0], self._options[1], None)
             return dispatch.call(plan_stack, self._options, (stack, out))
         found = self._readable(as_images(images, self._options[1], out))
         if len(found) == 1:  # a lone image is likely to be followed by more of its kind, so its plan is kept
