@@ -15,7 +15,7 @@ def rng(request):
 @pytest.fixture
 def threads(monkeypatch):
     """`set_num_threads`, undone afterwards."""
-    monkeypatch.setattr("pixlane.runtime.threads._LEAST_STREAK", 0)  # so that brief calls are shared too
+    monkeypatch.setattr("pixlane.runtime.threads.LEAST_STREAK", 0)  # so that brief calls are shared too
     before = px.get_num_threads()
     yield px.set_num_threads
     px.set_num_threads(before)

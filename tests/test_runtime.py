@@ -6,7 +6,22 @@ from helpers import run_python
 
 import pixlane as px
 from pixlane.kernels import ScaleKernel
-from pixlane.runtime import BorderSize, Hints, MicroKernel, Scheduler, Tensor, TensorInfo, TensorPack, Window, threads
+from pixlane.runtime import (
+    BorderSize,
+    Hints,
+    MicroKernel,
+    Scheduler,
+    Tensor,
+    TensorInfo,
+    TensorPack,
+    Window,
+    pool,
+    threads,
+)
+from pixlane.simd.kinds import I64
+from pixlane.simd.language import native
+from pixlane.simd.ops import at
+from pixlane.simd.records import invoke
 
 
 def test_split_gives_the_first_parts_the_extra_iterations():
@@ -127,12 +142,20 @@ def test_the_environment_sets_the_default_threads(own, openmp, want):
     assert run_python(code, PIXLANE_NUM_THREADS=own, OMP_NUM_THREADS=openmp) == want
 
 
-def test_brief_calls_are_shared_only_in_a_streak(monkeypatch):
-    for name, value in {"current": 3, "last_end": 10.0, "perf_counter": lambda: now}.items():
-        monkeypatch.setattr(threads, name, value)
-    now = 11.0
-    assert (threads.worth_using(is_brief=False), threads.worth_using(is_brief=True)) == (3, 1)
-    now = 10.00001
-    assert [threads.worth_using(is_brief=True) for _ in range(6)] == [1, 1, 1, 3, 3, 3]
-    now = 10.001
-    assert threads.worth_using(is_brief=True) == 1
+def test_brief_calls_are_shared_only_in_a_streak():
+    @native
+    def decision():
+        def decide(words, parts, microseconds, least_streak):
+            return int(pool.worth_sharing(at(words, I64), parts, float(microseconds) * 1e-6, least_streak))
+
+        return decide
+
+    words = np.zeros(pool.WORKERS)
+    words[pool.LAST_END] = 10.0
+
+    def is_shared(parts, now):
+        return invoke(decision(), words, parts, round(now * 1e6), threads.LEAST_STREAK)
+
+    assert (is_shared(13, 11.0), is_shared(12, 11.0)) == (True, False)
+    assert [is_shared(2, 10.00001) for _ in range(6)] == [False] * 3 + [True] * 3
+    assert not is_shared(2, 10.001)

@@ -13,6 +13,7 @@ from .kernels.scale.info import FILTERED_DTYPES
 from .preprocess import Preprocess
 from .preprocess.sources import YUV_SOURCES
 from .runtime.pool import whole_plans, worker
+from .runtime.replay import replayer
 from .simd.language import VARIANTS
 
 Job = Callable[[], Any]
@@ -75,7 +76,7 @@ def _preprocess_jobs() -> Iterator[Job]:
 
 def warm_up(progress: Callable[[list[Job]], Iterable[Job]] = iter) -> int:
     """Run the jobs. Returns how many variants the process then has."""
-    pool_jobs: list[Job] = [lambda: worker().address, lambda: whole_plans().address]
-    for job in progress([*pool_jobs, *_resize_jobs(), *_other_jobs(), *_preprocess_jobs()]):
+    runtime_jobs: list[Job] = [lambda: worker().address, lambda: whole_plans().address, lambda: replayer().address]
+    for job in progress([*runtime_jobs, *_resize_jobs(), *_other_jobs(), *_preprocess_jobs()]):
         job()
     return len(VARIANTS)

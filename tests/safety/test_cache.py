@@ -109,6 +109,7 @@ def test_after_warmup_ordinary_calls_compile_nothing():
         px.resize(image, (240, 320), method="area"), px.Preprocess((224, 224), layout="NHWC")(image)
         px.Preprocess((224, 224), layout="NHWC", dtype="int8", quantization=(1 / 255, -128))(image)
         px.pad(np.zeros((1, 512, 7, 7), np.uint8), 1, value=128, layout="NCHW")
+        [px.min_max(image[:rows]) for rows in range(100, 120)]
         print("numba" in sys.modules)
     """
     assert "variants are ready" in run_python("from pixlane.cli import main; main(['warmup'])")

@@ -1,97 +1,148 @@
-"""The two compiled functions that run plans: one that is given, or that of a recent call."""
+"""The two compiled functions that run plans: one that is given, or one that an earlier call has left behind."""
 
 from collections.abc import Callable
+from time import perf_counter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..simd import cpython as py
-from ..simd.kinds import I32, I64
-from ..simd.language import inline, native, op
+from ..simd.kinds import F64, I32, I64
+from ..simd.language import inline, native
 from ..simd.ops import address_of, at
 from ..simd.records import block_address, read
-from ..simd.system import external, stack
+from ..simd.system import call, external, stack
 from .description import KEY_WORDS, describe_call, mixed
-from .pool import Header, hire, run_steps
+from .pool import LAST_END, POOL, WORK, Header, hire, most_parts, run_steps, worth_sharing
+from .replay import REPLAYS, Ready, Replay
 
 RECENT_BITS = 6  # of a place in the list of recent calls
+NO_MEMORY, NOT_READY = -1, -2  # in place of a fault
 
-allocate = external("PyMem_RawMalloc")
-free = external("PyMem_RawFree")
+allocate, free = external("PyMem_RawMalloc"), external("PyMem_RawFree")
 no_memory = external("PyErr_NoMemory")
 release_gil, take_gil = external("PyEval_SaveThread"), external("PyEval_RestoreThread")
-are_equal, call_bare = external("PyObject_RichCompareBool", I32), external("PyObject_CallNoArgs")
+are_equal = external("PyObject_RichCompareBool", I32)
 compare_bytes = external("memcmp", I32)
 _EQUAL = 2  # Py_EQ
 
 
+class Recent(NamedTuple):
+    """A call for `repeat` to recognise."""
+
+    planner: Any = None
+    options: Any = None
+    description: Any = None
+    thread_setting: Any = None
+    ready: Any = None
+
+
+class Globals(NamedTuple):
+    """The objects that compiled code uses. Their addresses differ between processes."""
+
+    recent: Any = [Recent()] * (1 << RECENT_BITS)
+    replays: Any = REPLAYS
+    empty: Any = np.empty
+    clock: Any = perf_counter
+    pool: Any = POOL
+
+
+class Call(NamedTuple):
+    """The arguments of `repeat`."""
+
+    planner: Any
+    options: Any
+    arrays: Any
+    thread_setting: Any
+    least_streak: Any
+
+
 @inline
-def run_plan(plan: Header, arrays: int, out: int, threads: int, pool: Any) -> int:
-    """Run it without the GIL, and return its fault, or -1 for lack of memory. `out` stands in for the last array."""
-    count = py.fields(arrays)[py.LENGTH]
+def seconds(known: Globals) -> Any:
+    """0 if there is no memory for a float."""
+    now, value = py.call_with(known.clock, 0), 0.0
+    if now:
+        value = at(py.fields(now) + py.FLOAT_BITS, F64)[0]
+    else:
+        py.clear_error()
+    py.release(now)
+    return value
+
+
+@inline
+def run_plan(known: Globals, plan: Header, arrays: int, out: int, threads: int, least_streak: int) -> int:
+    """Run it without the GIL, on up to so many threads, and return its fault. `out` stands in for the last array."""
+    pool, count = at(py.as_int(known.pool), I64), py.fields(arrays)[py.LENGTH]
+    parts = 1 if threads == 1 else most_parts(plan)
+    if parts > 1 and not (threads and pool[WORK]):  # Python has yet to find the default, or to load the worker
+        return NOT_READY
+    threads = threads if parts > 1 and worth_sharing(pool, parts, seconds(known), least_streak) else 1
     memory = allocate(8 * count + 64 + threads * plan.scratch + plan.workspace)
     if not memory:
-        return -1
+        return NO_MEMORY
     operands = at(memory, I64)
     for index in range(count):
         operands[index] = py.fields(py.tuple_item(arrays, index) if index < count - 1 else out)[py.DATA]
+    hire(pool, threads)
     interpreter = release_gil()
     fault = run_steps(plan, operands, address_of(operands + count) + 63 & -64, threads, pool)
     take_gil(interpreter)
     free(memory)
+    if parts > 1:
+        at(pool + LAST_END, F64)[0] = seconds(known)
     return fault
 
 
 @native
 def launcher() -> Callable[..., int]:
     def launch(context: int, arguments: int, _: int) -> Any:
-        """launch(header block, threads, worker, arrays, out): run a plan and return its fault.
+        """launch(header block, arrays, out, threads, least streak, worker): run a plan and return its fault.
 
-        The caller has made sure that the arrays fit the plan.
+        The caller has made sure that the arrays fit the plan. It passes the worker's address if threads may share it.
         """
-        given, pool = at(arguments, I64), at(py.as_int(py.known(context).extra), I64)
-        work = py.as_int(given[2])
-        threads = py.as_int(given[1]) if work else 1
-        hire(pool, threads, work)
-        fault = run_plan(read(Header, block_address(given[0])), given[3], given[4], threads, pool)
-        return no_memory() if fault < 0 else py.from_int(fault)
+        given, known = at(arguments, I64), py.unpacked(Globals, py.known(context).extra)
+        pool, threads = at(py.as_int(known.pool), I64), py.as_int(given[3])
+        if threads > 1:
+            pool[WORK] = py.as_int(given[5])
+        fault = run_plan(known, read(Header, block_address(given[0])), given[1], given[2], threads, py.as_int(given[4]))
+        return no_memory() if fault == NO_MEMORY else py.from_int(fault)
 
     return launch
 
 
-class Recent(NamedTuple):
-    """A call that ran on one thread, for `repeat` to recognise."""
-
-    planner: Any
-    options: Any
-    description: Any
-    thread_setting: Any
-    block: Any
-    allocate_result: Any
-
-
-@op
-def unpacked(entry: Any) -> Recent:
-    return Recent(*(py.tuple_item(entry, index) for index in range(len(Recent._fields))))
-
-
 @inline
-def run_if_same(types: py.Known, recent: Recent, given: Any, words: Any, used: int) -> Any:
-    """The result; 0 if the call is another or has a fault; -1 if an exception is set."""
-    if recent.planner != given[0] or recent.thread_setting != given[3]:
+def is_same(recent: Recent, given: Call, words: Any, used: int) -> int:
+    """-1 if an exception is set."""
+    if recent.planner != given.planner or recent.thread_setting != given.thread_setting:
         return 0
     size = py.fields(recent.description)[py.LENGTH]
     if size != 8 * used or int(compare_bytes(py.bytes_data(recent.description), words, size)):
         return 0
-    answer = int(are_equal(recent.options, given[1], _EQUAL))
-    if answer < 1:
-        return answer
-    out = py.tuple_item(given[2], py.fields(given[2])[py.LENGTH] - 1)
+    return int(are_equal(recent.options, given.options, _EQUAL))
+
+
+@inline
+def replayed(context: int, known: Globals, given: Call) -> Any:
+    """A new `Ready`, or 0."""
+    replay = py.look_up(known.replays, given.planner)
+    if not replay:
+        return 0
+    how = py.unpacked(Replay, replay)
+    return call(py.as_int(how.function), context, replay, given.planner, given.options, given.arrays)
+
+
+@inline
+def result_of(types: py.Known, known: Globals, given: Call, ready: Ready) -> Any:
+    """0 if Python must see to the call, as it must for a fault; -1 if an exception is set."""
+    out = py.tuple_item(given.arrays, py.fields(given.arrays)[py.LENGTH] - 1)
     if py.type_of(out) == types.ndarray:
         py.hold(out)
     else:
-        out = call_bare(recent.allocate_result)
+        out = py.call_with(known.empty, ready.result)
     if not out:
         return -1
-    if run_plan(read(Header, block_address(recent.block)), given[2], out, 1, at(0, I64)):
+    threads, least_streak = py.as_int(given.thread_setting), py.as_int(given.least_streak)
+    if run_plan(known, read(Header, py.bytes_data(ready.words) + 8), given.arrays, out, threads, least_streak):
         py.release(out)
         return 0
     return out
@@ -100,18 +151,23 @@ def run_if_same(types: py.Known, recent: Recent, given: Any, words: Any, used: i
 @native
 def repeater() -> Callable[..., int]:
     def repeat(context: int, arguments: int, _: int) -> Any:
-        """repeat(planner, options, arrays, thread setting): the result, if the call is among the recent ones.
+        """repeat(*Call): the result, if the call is among the recent ones or fits a trace of its series.
 
         Otherwise it returns the call's place in their list. This takes half the time of the same steps in Python.
         """
-        types, given, words = py.known(context), at(arguments, I64), stack(I64, KEY_WORDS)
-        used, digest = describe_call(types, given[1], given[2], words)
+        types, given, words = py.known(context), py.arguments_as(Call, arguments), stack(I64, KEY_WORDS)
+        known = py.unpacked(Globals, types.extra)
+        used, digest = describe_call(types, given.options, given.arrays, words, True)
         for index in range(used):
             digest = digest * 33 + words[index]
-        place = mixed(digest, given[0]) >> 64 - RECENT_BITS & (1 << RECENT_BITS) - 1
-        entry = py.list_item(types.extra, place)
-        py.hold(entry)  # another thread may replace it while the plan runs
-        result = run_if_same(types, unpacked(entry), given, words, used)
+        place = mixed(digest, given.planner) >> 64 - RECENT_BITS & (1 << RECENT_BITS) - 1
+        entry = py.held(py.list_item(known.recent, place))  # another thread may replace it meanwhile
+        recent = py.unpacked(Recent, entry)
+        result = is_same(recent, given, words, used)
+        ready = py.held(recent.ready) if result > 0 else 0 if result or not used else replayed(context, known, given)
+        if ready:
+            result = result_of(types, known, given, py.unpacked(Ready, ready))
+        py.release(ready)
         py.release(entry)
         return max(result, 0) if result else py.from_int(place)
 

@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .symbols import Symbol
+
 LAYOUTS = ("HW", "HWC", "CHW", "NHWC", "NCHW")
 # Far above any real image, and low enough that indices fit 32 bits and coordinates are exact in float64.
 MAX_SIDE = 1 << 24
@@ -80,11 +82,13 @@ def as_flag(name: str, value: Any) -> bool:
 
 
 def as_integer(name: str, value: Any, low: int, high: int) -> int:
-    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
+    is_plain = type(value) in (int, Symbol)
+    if not is_plain and (isinstance(value, bool) or not isinstance(value, numbers.Integral)):
         raise TypeError(f"{name} is {shown(value)}; it must be an integer from {low} to {high}")
-    if not low <= int(value) <= high:
+    number: int = value if is_plain else int(value)
+    if not low <= number <= high:
         raise ValueError(f"{name} is {shown(value)}; it must be from {low} to {high}")
-    return int(value)
+    return number
 
 
 def as_number(name: str, value: Any) -> float:

@@ -9,13 +9,11 @@ from ..simd import cpython as py
 from ..simd.kinds import I32, I64
 from ..simd.language import inline, native, op
 from ..simd.ops import at
-from ..simd.system import external, stack
+from ..simd.system import stack
 
-WRITEABLE = 0x400  # among an array's flags
+WRITEABLE, C_CONTIGUOUS = 0x400, 0x1  # among an array's flags
 KEY_WORDS = 1024
 ARRAY_WORDS = 3 + 2 * 64  # the most that one array adds
-
-as_int_or_minus_one = external("PyLong_AsLongLongAndOverflow")
 
 
 @op
@@ -39,12 +37,12 @@ def describe_options(types: py.Known, options: int, words: Any) -> tuple[int, in
             while index < py.fields(item)[py.LENGTH] and used < KEY_WORDS:
                 words[used], used, index = py.tuple_item(item, index), used + 1, index + 1
         elif kind != types.float:
-            digest = mixed(digest, as_int_or_minus_one(item, overflow) if kind == types.int else item)
+            digest = mixed(digest, py.as_int_or_minus_one(item, overflow) if kind == types.int else item)
     return used, digest
 
 
 @inline
-def describe_array(array: int, words: Any) -> tuple[int, int, int]:
+def describe_array(array: int, words: Any, has_sizes: bool) -> tuple[int, int, int]:
     """Write dtype, shape and strides. Returns the words used, and the bounds of the array's memory."""
     fields, axes = py.fields(array), py.axes_of(array)
     shape = at(fields[py.SHAPE], I64)
@@ -53,7 +51,7 @@ def describe_array(array: int, words: Any) -> tuple[int, int, int]:
     words[0], words[1] = dtype[py.DESCR_CODES], axes
     low, high = fields[py.DATA], fields[py.DATA] + dtype[py.ITEM_SIZE]
     for axis in range(axes):
-        words[2 + 2 * axis], words[3 + 2 * axis] = shape[axis], strides[axis]
+        words[2 + 2 * axis], words[3 + 2 * axis] = (shape[axis], strides[axis]) if has_sizes else (0, 0)
         reach = max(shape[axis] - 1, 0) * strides[axis]
         low, high = low + min(reach, 0), high + max(reach, 0)
     return 2 + 2 * axes, low, high
@@ -67,11 +65,12 @@ def is_number(codes: Any) -> Any:
 
 
 @inline
-def describe_call(types: py.Known, options: int, arrays: int, words: Any) -> tuple[int, int]:
+def describe_call(types: py.Known, options: int, arrays: int, words: Any, has_sizes: bool) -> tuple[int, int]:
     """Write what, with the options, decides which plan a call needs. Returns the words used and the options' digest.
 
     They hold what `==` on the options overlooks (2 is not 2.0, and 0.0 is not -0.0), each array's
     geometry, and whether the last can be written without harm. What cannot be described takes none.
+    Without sizes, it is the outline that a series of calls shares.
     """
     used, digest = describe_options(types, options, words)
     last = py.fields(arrays)[py.LENGTH] - 1
@@ -80,11 +79,11 @@ def describe_call(types: py.Known, options: int, arrays: int, words: Any) -> tup
         item = py.tuple_item(arrays, index)
         words[used] = py.type_of(item)
         if words[used] == types.ndarray:
-            count, low, high = describe_array(item, words + used + 1)
+            count, low, high = describe_array(item, words + used + 1, has_sizes)
             if not is_number(words[used + 1]):
                 break
             if index == last:
-                words[used] = at(py.fields(item) + py.FLAGS, I32)[0] & WRITEABLE
+                words[used] = at(py.fields(item) + py.FLAGS, I32)[0] & (WRITEABLE | C_CONTIGUOUS)
                 out_low = low
                 out_high = high
             else:
@@ -97,9 +96,9 @@ def describe_call(types: py.Known, options: int, arrays: int, words: Any) -> tup
 @native
 def describer() -> Callable[..., int]:
     def describe(context: int, arguments: int, _: int) -> Any:
-        """describe(options, arrays): the words of `describe_call` as bytes."""
+        """describe(options, arrays, has sizes): the words of `describe_call` as bytes."""
         given, words = at(arguments, I64), stack(I64, KEY_WORDS)
-        used, _digest = describe_call(py.known(context), given[0], given[1], words)
+        used, _digest = describe_call(py.known(context), given[0], given[1], words, py.as_int(given[2]) != 0)
         return py.new_bytes(words, 8 * used)
 
     return describe

@@ -2,8 +2,6 @@
 
 from array import array
 from collections.abc import Callable
-from functools import partial
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -13,19 +11,20 @@ from . import builtins, pool, threads
 from .caches import Budget
 from .checks import as_array, check_writable, frozen
 from .description import describer
-from .plan import Plan, for_threads
+from .plan import LARGE_PLAN_BYTES, Plan, for_threads
+from .replay import Ready
+from .tracing import SIZE_OPTIONS, count_miss
 
 # planner(*arrays, *options) checks its arguments and plans. The last array is the output, or None.
 Planner = Callable[..., Plan]
 
 PLANS: dict[tuple[Any, ...], Plan] = {}
 _budget = Budget(PLANS)
-LARGE_PLAN_BYTES = 256 << 10  # such a plan is too costly to make twice
 _seen = array("q", bytes(8 * 1021))
-RECENT = [builtins.Recent(*[None] * 6)] * (1 << builtins.RECENT_BITS)
-_repeat = builtin(globals(), "_repeat", builtins.repeater, RECENT)
+_GLOBALS = builtins.Globals()
+_repeat = builtin(globals(), "_repeat", builtins.repeater, _GLOBALS)
 _describe = builtin(globals(), "_describe", describer)
-_launch = builtin(globals(), "_launch", builtins.launcher, pool.POOL)
+_launch = builtin(globals(), "_launch", builtins.launcher, _GLOBALS)
 
 
 def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.ndarray:
@@ -33,13 +32,13 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
     out: np.ndarray | None = arrays[-1]
     if out is None:
         out = np.empty(plan.result.shape, plan.result.dtype)
-    if plan.is_parallel and (thread_count or threads.current) != 1:
-        thread_count = thread_count or threads.worth_using(plan.is_brief)
-        plan = for_threads[plan, thread_count] if plan.apart and thread_count > 1 else plan
-        fault = _launch(plan.block, thread_count, thread_count > 1 and pool.worker().address, arrays, out)
-        threads.last_end = perf_counter()
+    if (thread_count or threads.current) != 1 and (parts := plan.most_parts) > 1:
+        least_streak = 0 if thread_count or parts >= pool.WAKING_PARTS else threads.LEAST_STREAK
+        count = thread_count or threads.get_num_threads()
+        shared = for_threads[plan, count] if plan.apart and count > 1 and not least_streak else plan
+        fault = _launch(shared.block, arrays, out, count, least_streak, count > 1 and pool.worker().address)
     else:
-        fault = _launch(plan.block, 1, 0, arrays, out)
+        fault = _launch(plan.block, arrays, out, 1, 0, 0)
     if fault:
         raise plan.explain(fault, *arrays)
     return out
@@ -47,26 +46,26 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
 
 def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> np.ndarray:
     """Run `planner`'s plan on anything array-like. Only arguments that have not been seen are checked."""
-    found: np.ndarray | int = _repeat(planner, options, arrays, threads.current)
+    found: np.ndarray | int = _repeat(planner, options, arrays, threads.current, threads.LEAST_STREAK)
     if type(found) is np.ndarray:
         return found
     try:
-        plan = PLANS.get(key := (planner, options, _describe(options, arrays)))
+        plan = PLANS.get(key := (planner, options, _describe(options, arrays, True)))
     except TypeError:  # a list or an array among the options
         return _call_on_anything(planner, frozen(options), arrays)
     if plan is None:
         if not key[2] or not _is_prepared(arrays):
             return _call_on_anything(planner, options, arrays)
         plan = _new_plan(key, arrays)
-    elif (not plan.is_parallel or threads.current == 1) and plan.nbytes <= LARGE_PLAN_BYTES:
-        allocate = partial(np.empty, plan.result.shape, plan.result.dtype)
-        RECENT[found] = builtins.Recent(*key, threads.current, plan.block, allocate)
+    elif (not plan.apart or threads.current == 1) and plan.nbytes <= LARGE_PLAN_BYTES:
+        ready = Ready(plan.block.packed, (plan.result.shape, plan.result.dtype), plan)
+        _GLOBALS.recent[found] = builtins.Recent(*key, threads.current, ready)
     return launch(plan, arrays)
 
 
 def types_of(options: tuple[Any, ...]) -> bytes:
     """What `==` on options overlooks: 2 is not 2.0, and 0.0 is not -0.0."""
-    return _describe(options, ())  # type: ignore[no-any-return]
+    return _describe(options, (), True)  # type: ignore[no-any-return]
 
 
 def _is_prepared(arrays: tuple[Any, ...]) -> bool:
@@ -79,7 +78,8 @@ def _is_prepared(arrays: tuple[Any, ...]) -> bool:
 
 def _call_on_anything(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> np.ndarray:
     out, arrays = arrays[-1], prepared(arrays)
-    result = launch(planned(planner, options, arrays), arrays)
+    found = _repeat(planner, options, arrays, threads.current, threads.LEAST_STREAK)
+    result = found if type(found) is np.ndarray else launch(planned(planner, options, arrays), arrays)
     return result if out is None else out
 
 
@@ -94,7 +94,7 @@ def prepared(arrays: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def planned(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> Plan:
     """The plan for prepared arrays, from the cache if it is there."""
-    key = planner, options, _describe(options, arrays)
+    key = planner, options, _describe(options, arrays, True)
     try:
         plan: Plan | None = PLANS.get(key) if key[2] else planner(*arrays, *options)
     except TypeError:  # if an option cannot be hashed, the planner will say what is wrong with it
@@ -104,7 +104,10 @@ def planned(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...])
 
 def _new_plan(key: tuple[Planner, tuple[Any, ...], bytes], arrays: tuple[Any, ...]) -> Plan:
     """Plans are kept from their second use on. A data set's sizes seldom repeat, and keeping theirs is slow."""
-    plan, mark = key[0](*arrays, *key[1]), hash(key)
+    (planner, options, _), mark = key, hash(key)
+    plan = planner(*arrays, *options)
+    if planner in SIZE_OPTIONS:
+        count_miss(planner, options, arrays, _describe(options, arrays, False))
     if _seen[mark % len(_seen)] == mark or plan.nbytes > LARGE_PLAN_BYTES:
         _budget.keep(PLANS, key, plan)
     _seen[mark % len(_seen)] = mark

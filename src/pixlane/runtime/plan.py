@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from .caches import Remembered
 from .checks import check_output
 from .pool import Header, Step, whole_plans
 
-# A worker that is awake pays from about twice this much work, and one that must be woken from this many parts.
-PART_NANOSECONDS, WAKING_PARTS = 8_000, 13
+PART_NANOSECONDS = 8_000  # a worker that is awake pays from about twice this much work
+LARGE_PLAN_BYTES = 256 << 10  # such a plan is too costly to make twice
 
 
 class Spec(NamedTuple):
@@ -24,7 +23,6 @@ class Spec(NamedTuple):
     dtype: np.dtype[Any]
 
 
-@lru_cache(256)
 def dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Spec:
     strides, stride = [], dtype.itemsize
     for side in reversed(shape):
@@ -45,7 +43,7 @@ def output(name: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) ->
 
 def aligned(size: int) -> int:
     """Rounded up to whole cache lines."""
-    return (size + 63) & -64
+    return (size + 63) // 64 * 64
 
 
 def aligned_table(count: int, dtype: np.dtype[Any]) -> np.ndarray:
@@ -67,7 +65,7 @@ def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 def parts_for(items: int, nanoseconds: float) -> int:
     """Into how many parts work of about this duration may be cut, if it has that many items."""
-    return int(nanoseconds / PART_NANOSECONDS) or 1 if items > 1 else 1
+    return math.floor(nanoseconds / PART_NANOSECONDS) or 1 if items > 1 else 1
 
 
 def _unexpected(fault: int, *_: Any) -> Exception:
@@ -78,12 +76,12 @@ class Plan:
     """Steps that run one after the other, each a function address and an argument block. Never changed.
 
     `result` describes the last array, which is the one written. `explain(fault, *arrays)` makes the
-    error for a step that finds bad values. `name` is the micro-kernel's. A plan `is_brief` if waking a
-    thread would cost more than it saves. `apart(threads)` may give a plan for the same bytes in which so many threads
-    share less memory, since cores that have no cache in common are slow to read each other's writes.
+    error for a step that finds bad values. `name` is the micro-kernel's. `apart(threads)` may give a plan for the same
+    bytes in which so many threads share less memory, since cores that have no cache in common are slow to read each
+    other's writes.
     """
 
-    __slots__ = ("apart", "block", "explain", "header", "is_brief", "is_parallel", "name", "nbytes", "result", "steps")
+    __slots__ = ("apart", "block", "explain", "header", "name", "nbytes", "result", "steps")
 
     def __init__(
         self,
@@ -98,11 +96,11 @@ class Plan:
         self.steps, self.result, self.explain, self.name, self.apart = tuple(steps), result, explain, name, apart
         self.header = Header(Block(*steps), len(steps), aligned(scratch), workspace)
         self.block = Block(self.header)
-        self.nbytes, self.is_parallel, self.is_brief = self.block.nbytes, False, True
-        for step in steps:
-            if step.parts > 1:
-                self.is_parallel = True
-                self.is_brief &= step.parts < WAKING_PARTS
+        self.nbytes = self.block.nbytes
+
+    @property
+    def most_parts(self) -> int:
+        return max([1, *[step.parts for step in self.steps]])
 
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..simd.isa import pause
-from ..simd.kinds import I64
+from ..simd.kinds import F64, I64
 from ..simd.language import inline, native
 from ..simd.ops import address_of, at, clamp
 from ..simd.records import Address, read
@@ -41,7 +41,8 @@ class Header(NamedTuple):
 
 
 # The pool's words. Those that threads fight over have a cache line each.
-OWNER, STARTED, MERGING, TICKET, DONE, FAULT = 0, 1, 2, 8, 16, 17
+OWNER, STARTED, MERGING, WORK, LAST_END, STREAK = range(6)
+TICKET, DONE, FAULT = 8, 16, 17
 STEP, OPERANDS, PARTS, SCRATCH, SCRATCH_BYTES, WORKSPACE = range(24, 30)
 WORKERS, WORKER_WORDS = 32, 8
 ASLEEP, LOCK, NUMBER = range(3)  # a worker's words
@@ -51,6 +52,8 @@ PART_MASK = 0xFFFF
 PARTS_PER_THREAD = 4
 # About 100 us. Waking a sleeper takes 10 to 30, so back-to-back calls should find workers awake.
 SPIN_TURNS = 4096
+STREAK_SECONDS = 100e-6  # between the calls of a streak, at most
+WAKING_PARTS = 13  # that repay waking a worker
 
 _POOL_BYTES = 8 * (WORKERS + WORKER_WORDS * MAX_THREADS)
 _calloc = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawCalloc", ctypes.pythonapi))
@@ -116,14 +119,29 @@ def worker() -> Callable[..., None]:
 
 
 @inline
-def hire(pool: Any, threads: int, work: int) -> None:
+def hire(pool: Any, threads: int) -> None:
     """Start the workers that are missing. Call it with the GIL. One that fails to start is just absent."""
     for number in range(pool[STARTED] + 1, threads):
         me = pool + WORKERS + number * WORKER_WORDS
         me[NUMBER], me[LOCK], pool[STARTED] = number, new_lock(), number
         if me[LOCK]:
             acquire_lock(me[LOCK], 1)
-            start_thread(work, me)
+            start_thread(pool[WORK], me)
+
+
+@inline
+def most_parts(plan: Header) -> int:
+    most = 0
+    for index in range(plan.length):
+        most = max(most, read(Step, plan.steps, index).parts)
+    return most
+
+
+@inline
+def worth_sharing(pool: Any, parts: int, now: Any, least_streak: int) -> Any:
+    """A brief call is shared only in a streak of calls, which keeps the workers awake. Call it with the GIL."""
+    pool[STREAK] = pool[STREAK] + 1 if now - at(pool + LAST_END, F64)[0] < STREAK_SECONDS else 0
+    return parts >= WAKING_PARTS or pool[STREAK] >= least_streak
 
 
 @inline

@@ -3,7 +3,6 @@
 import os
 import sys
 from pathlib import Path
-from time import perf_counter
 
 from .checks import as_integer
 
@@ -11,9 +10,7 @@ MAX_THREADS = 256
 
 current = 0  # what calls read; 0 until the default is first needed
 _chosen = 0
-_STREAK_SECONDS, _LEAST_STREAK = 100e-6, 4  # the first is about as long as an idle worker spins
-last_end = 0.0  # of a call that could be shared
-_streak = 0
+LEAST_STREAK = 4  # calls in quick succession, from which on even brief ones are shared
 
 
 def _usable_cores() -> int:
@@ -53,17 +50,6 @@ def get_num_threads() -> int:
         MAX_THREADS,
     )
     return current
-
-
-def worth_using(is_brief: bool) -> int:
-    """The threads for a call that starts now.
-
-    A brief one is shared only in a streak of calls, which keeps the workers awake. Threads that race here can
-    only miscount the streak.
-    """
-    global _streak
-    _streak = _streak + 1 if perf_counter() - last_end < _STREAK_SECONDS else 0
-    return 1 if is_brief and _streak < _LEAST_STREAK else current or get_num_threads()
 
 
 def set_num_threads(n: int) -> None:

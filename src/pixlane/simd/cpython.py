@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .kinds import I32, I64
-from .language import Variant, op
+from .language import Variant, inline, op
 from .ops import at
 from .system import external
 
@@ -19,12 +19,16 @@ DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS = range(7)  # of an array
 DESCR_CODES, ITEM_SIZE = 1, 3  # of a dtype; the codes are its kind, character, byte order and number
 LENGTH = FLOAT_BITS = 0  # of a tuple or bytes, and of a float
 _HEADER = object.__basicsize__
+HEADER_WORDS = _HEADER // 8
 _METH_FASTCALL = 0x80
 
 as_int, from_int = external("PyLong_AsLongLong"), external("PyLong_FromLongLong")
 tuple_item, list_item = external("PyTuple_GetItem"), external("PyList_GetItem")
 hold, release = external("Py_IncRef"), external("Py_DecRef")
 new_bytes, bytes_data = external("PyBytes_FromStringAndSize"), external("PyBytes_AsString")
+new_tuple, set_item, tuple_slice = external("PyTuple_New"), external("PyTuple_SetItem"), external("PyTuple_GetSlice")
+look_up, call_with = external("PyDict_GetItemWithError"), external("PyObject_CallObject")
+as_int_or_minus_one, clear_error = external("PyLong_AsLongLongAndOverflow"), external("PyErr_Clear")
 
 
 @op
@@ -53,8 +57,39 @@ class Known(NamedTuple):
 
 
 @op
-def known(context: Any) -> Known:
-    return Known(*(tuple_item(context, index) for index in range(len(Known._fields))))
+def unpacked(record: Any, python_tuple: Any) -> Any:
+    """Its items, borrowed, as a NamedTuple."""
+    return record(*(tuple_item(python_tuple, index) for index in range(len(record._fields))))
+
+
+@op
+def arguments_as(record: Any, arguments: Any) -> Any:
+    return record(*(at(arguments, I64)[index] for index in range(len(record._fields))))
+
+
+@op
+def known(context: Any) -> Any:
+    return unpacked(Known, context)
+
+
+@op
+def held(python_object: Any) -> Any:
+    hold(python_object)
+    return python_object
+
+
+@inline
+def tuple_of(items: Any, count: int) -> Any:
+    """A new tuple, which takes over the references. It is 0 if one of them is, or if memory runs out."""
+    made = new_tuple(count)
+    for index in range(count):
+        if made and items[index]:
+            set_item(made, index, items[index])
+        else:
+            release(made)
+            release(items[index])
+            made = 0
+    return made
 
 
 _new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(

@@ -40,19 +40,46 @@ class _FloatFields(dict[type, int]):
 _FLOAT_FIELDS = _FloatFields()
 
 
+class StandIn:
+    """An integer of which only an example is known yet."""
+
+    __slots__ = ("example",)
+    example: Any
+
+
+def _with_examples(record: Sequence[Any], floats: int) -> tuple[Any, ...]:
+    return tuple(
+        field.example if isinstance(field, StandIn) and not floats >> index & 1 else field
+        for index, field in enumerate(record)
+    )
+
+
 class Block:
     """Records of one type, packed end to end."""
 
-    __slots__ = ("_words", "records")  # compiled code reads the first
+    __slots__ = ("packed", "records")  # compiled code reads the first
 
     def __init__(self, *records: Sequence[Any]) -> None:
         self.records = records
-        self._words: bytes = _pack(records, _FLOAT_FIELDS[type(records[0])] if records else 0)
+        floats = _FLOAT_FIELDS[type(records[0])] if records else 0
+        try:
+            self.packed: bytes = _pack(records, floats)
+        except TypeError:
+            self.packed = _pack(tuple(_with_examples(record, floats) for record in records), floats)
+
+    @property
+    def fields(self) -> list[Any]:
+        return [field for record in self.records for field in record]
+
+    @property
+    def words(self) -> Sequence[int]:
+        """What stands for each of the fields."""
+        return memoryview(self.packed).cast("q")[1:]
 
     @property
     def nbytes(self) -> int:
         """Its size, with all that it refers to. It is stored in front of the records."""
-        return _first_word(self._words)[0]  # type: ignore[no-any-return]
+        return _first_word(self.packed)[0]  # type: ignore[no-any-return]
 
 
 @op

@@ -74,7 +74,8 @@ def _looked_up_step(lookup: tuple[Stage, int], pieces: np.ndarray, planes: Seque
     """In each of the planes, look up the pieces that lie at these offsets. The results follow each other."""
     (function, args, _, size, *_), low = lookup
     count, block = len(pieces), MANY_PLANES
-    parts = Block(Rectangle(function, args, FROM_SOURCE, 0, count, 0)), 1, pieces, 0, 0
+    # All are rows of a top border, whose sources lie a byte apart.
+    parts = Block(Rectangle(function, args, FROM_SOURCE, 0, 0, count, 0)), 1, count, 0, pieces, 0
     job = Job(Block(*planes), len(planes), count, block, *parts, low, 1, 1, size, offset)
     items = count_items(planes) * -(-count // block)
     return Step(border_filler().address, Block(job), items, parts_for(items, 0.03 * count_items(planes) * count * size))

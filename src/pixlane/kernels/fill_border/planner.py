@@ -8,6 +8,7 @@ import numpy as np
 
 from ...runtime.checks import MAX_SIDE, as_array, as_integer, as_layout, as_pair, as_stored, one_of, shown
 from ...runtime.plan import Plan, Spec, output
+from ...runtime.tracing import traceable
 from .pieces import border_steps
 from .steps import Widths
 
@@ -55,11 +56,12 @@ def _remembered_value(key: int | _Bytes, dtype: np.dtype[Any], mode: str, channe
 def _plan(src: Any, dst: Any, layout: str, widths: Widths, mode: Any, value: Any) -> Plan:
     channel = layout.index("C") if "C" in layout else None
     check = _remembered_value if type(value) in (int, _Bytes) else as_border_value
-    value = check(value, dst.dtype, one_of("mode", mode, MODES), 1 if channel is None else dst.shape[channel])
+    value = check(value, dst.dtype, one_of("mode", mode, MODES), 1 if channel is None else int(dst.shape[channel]))
     steps = border_steps(src, dst, layout.index("H"), channel, widths, mode, value) if math.prod(dst.shape) else []
     return Plan(steps, Spec(dst.shape, dst.strides, dst.dtype))
 
 
+@traceable(size_options=1)
 def plan_pad(src: Any, out: Any, width: Any, mode: Any, value: Any, layout: Any) -> Plan:
     layout, widths = as_layout(layout, src.shape), as_widths(width)
     added = dict(zip("HW", map(sum, widths), strict=True))
@@ -67,6 +69,7 @@ def plan_pad(src: Any, out: Any, width: Any, mode: Any, value: Any, layout: Any)
     return _plan(src, output("out", out, shape, src.dtype), as_layout(layout, shape, "the result"), widths, mode, value)
 
 
+@traceable(size_options=1)
 def plan_fill_border(buffer: Any, width: Any, mode: Any, value: Any, layout: Any) -> Plan:
     layout, widths = as_layout(layout, buffer.shape, "buffer"), as_widths(width)
     sides = buffer.shape[layout.index("H") :][:2]

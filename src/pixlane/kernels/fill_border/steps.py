@@ -17,30 +17,33 @@ from ...runtime.plan import parts_for
 from ...runtime.pool import Step
 from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.kinds import I64
-from ...simd.language import native
-from ...simd.ops import at
-from ...simd.records import Address, Block, Int64s, read
-from ...simd.system import call
+from ...simd.language import inline, native, op
+from ...simd.ops import at, store
+from ...simd.records import Address, Block, read
+from ...simd.system import call, stack
 from ...simd.target import VECTOR
+from ...simd.values import counted
 from ..rows.pick import are_dense, copy_runs
 from ..rows.planar import LEAST_BYTES, travel_together
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
-from .strips import FROM_PATTERN, FROM_RESULT, constant_strip, inner_strip, pattern_row, side_strip, source_indices
+from .strips import FROM_PATTERN, FROM_RESULT, constant_strip, edge_rows, inner_strip, pattern_for, side_strip
 
 BLOCK_BYTES = 64 << 10  # the sides of a block of rows are written while its inside is still in the cache
+BLOCK_ROWS = 512
 FAR_BYTES = 8 << 20  # for a larger result, it pays to prefetch
 
 Widths = tuple[tuple[int, int], tuple[int, int]]
 
 
 class Rectangle(NamedTuple):
-    function: int  # these three are a `Strip`'s
+    function: int  # these four are a `Strip`'s
     args: Address
     reading: int
+    src_offset: int
     top: int
     bottom: int
-    offset: int  # of its left edge
+    dst_offset: int  # of its left edge
 
 
 class Job(NamedTuple):
@@ -50,8 +53,9 @@ class Job(NamedTuple):
     block: int
     rectangles: Address
     length: int
-    rows: Int64s  # the source row of each output row
-    consecutive: Int64s
+    top: int  # the first row of the inside
+    inner_height: int
+    edges: Address  # the `edge_rows`, or 0 if the border is constant
     pattern: Address
     src_offset: int
     src_pitch: int
@@ -60,25 +64,51 @@ class Job(NamedTuple):
     dst_offset: int = 0
 
 
+@inline
+def count_rows(rows: Any, first: int, count: int) -> None:
+    for index in range(0, count, 8):
+        store(rows + index, _eight_from(first + index))
+
+
+@op
+def _eight_from(first: Any) -> Any:
+    return counted(I64, 8) + first
+
+
+@inline
+def find_sources(job: Job, y: int, sources: Any) -> None:
+    """The source row of each row in the block that starts at `y`."""
+    end, bottom = min(y + job.block, job.height), job.top + job.inner_height
+    count_rows(sources, y - job.top, end - y)
+    for side in range(2 if job.edges else 0):
+        for row in range(max(y, side * bottom), end if side else min(end, job.top)):
+            source = at(job.edges, I64)[row - side * job.inner_height]
+            sources[row - y] = source + job.inner_height if source < 0 else source
+
+
 @native
 def border_filler() -> Callable[..., None]:
     def task(args: int, operands: int, begin: int, end: int, _: int, __: int) -> None:
         """An item is a block of rows of one plane."""
         job, arrays = read(Job, args), at(operands, I64)
+        sources, own_rows = stack(I64, BLOCK_ROWS), stack(I64, BLOCK_ROWS)
         blocks = (job.height + job.block - 1) // job.block
+        count_rows(own_rows, 0, job.block)
         for item in range(begin, end):
             plane, y = (item // blocks, item % blocks * job.block) if blocks > 1 else (item, 0)
+            if blocks > 1 or item == begin:
+                find_sources(job, y, sources)
             src, dst, pattern = locate(job.planes, job.rank, plane)
             for index in range(job.length):
                 part = read(Rectangle, job.rectangles, index)
                 top, bottom = max(part.top, y), min(part.bottom, y + job.block)
-                result = arrays[job.dst_operand] + job.dst_offset + dst
-                source, pitch, rows = arrays[0] + job.src_offset + src, job.src_pitch, job.rows + top
+                result = arrays[job.dst_operand] + job.dst_offset + dst + top * job.dst_pitch
+                source, pitch = arrays[0] + job.src_offset + src + part.src_offset, job.src_pitch
+                rows, target, count = sources + (top - y), result + part.dst_offset, bottom - top
                 if part.reading == FROM_PATTERN:
                     source, pitch = job.pattern + pattern, 0
                 elif part.reading == FROM_RESULT:
-                    source, pitch, rows = result, job.dst_pitch, job.consecutive + top
-                target, count = result + top * job.dst_pitch + part.offset, bottom - top
+                    source, pitch, rows = result, job.dst_pitch, own_rows
                 if count > 0 and part.function:
                     call(part.function, part.args, operands, source, pitch, rows, count, target, job.dst_pitch, 0)
                 elif count > 0:  # for small planes, a call would cost as much as the copy
@@ -101,12 +131,12 @@ def _rectangles(
     def rectangle(first_row: int, last_row: int, start: int, stop: int) -> Rectangle:
         is_inside, writes = (start, stop) == (left, width - right), Row(stop - start, *target[1:])
         if mode == "constant" and not (is_inside and top <= first_row < height - bottom):
-            strip = constant_strip[writes, is_large]
+            strip = constant_strip(writes, is_large)
         elif is_inside:
-            strip = inner_strip[source, writes, is_large]
+            strip = inner_strip(source, writes, is_large)
         else:
-            strip = side_strip[source, target, left, start, stop, mode]
-        return Rectangle(*strip[:3], first_row, last_row, start * target.pixel_stride)
+            strip = side_strip(source, writes, start > 0, (left, right), mode)
+        return Rectangle(*strip[:4], first_row, last_row, start * target.pixel_stride)
 
     sides = [(*span, *columns) for span in spans for columns in ((0, before), (width - after, width))]
     places = [(*band, left, width - right) for band in bands] + sides
@@ -130,8 +160,7 @@ def border_step(
         together = travel_together(source, target, LEAST_BYTES // size)
     if not together:
         source, target = Row(inner_width, 1, size, strides[row + 1], 0), Row(width, 1, size, dst.strides[row + 1], 0)
-    pattern = np.empty((1 if together else value.size, pattern_row(target).pixels, target.channels), dst.dtype)
-    pattern[...] = value if together else value.reshape(-1, 1, 1)
+    pattern = pattern_for(target, value)
 
     is_large = math.prod(dst.shape) * size > FAR_BYTES and src is not None and are_dense(src, dst)
     rectangles = _rectangles(source, target, height, widths, mode, src is not None, is_large, done)
@@ -142,10 +171,10 @@ def border_step(
         for axis in reversed(range(len(dst.shape)))
         if axis not in (row, row + 1) and not (together and axis == channel)
     )
-    block, count = min(height, max(4, BLOCK_BYTES // target.size & -4)), count_items(planes)
-    rows = source_indices[-top, height - top, max(inner_height, 1), mode]
+    block, count = min(height, BLOCK_ROWS, max(4, BLOCK_BYTES // (4 * target.size) * 4)), count_items(planes)
+    edges = 0 if mode == "constant" else edge_rows(top, bottom, inner_height, mode)
     offset = top * strides[row] + left * strides[row + 1] if src is None else 0
-    parts = Block(*rectangles), len(rectangles), rows, np.arange(height), pattern.view(np.uint8)
+    parts = Block(*rectangles), len(rectangles), top, inner_height, edges, pattern
     job = Job(
         Block(*planes), len(planes), height, block, *parts, offset, strides[row], src is not None, dst.strides[row]
     )

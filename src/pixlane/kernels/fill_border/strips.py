@@ -1,4 +1,4 @@
-"""How a range of columns is filled. That does not depend on the height, so images of one width share it."""
+"""How a range of columns is filled. Tables cover just the edges, so that images of many sizes share them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ...simd.language import native
 from ...simd.loops import overlapping
 from ...simd.ops import at, prefetch
 from ...simd.records import Address
-from ..rows.lookup import WINDOW
+from ..rows.lookup import SHORTEST_ROW, WINDOW
 from ..rows.pick import LIBRARY_BYTES, copy_stage, move, pick_stage
 from ..rows.stage import Row
 
@@ -25,6 +25,7 @@ class Strip(NamedTuple):
     function: int  # a stage; or 0 for plain runs of bytes, whose length is then in `args`
     args: Address
     reading: int
+    offset: int = 0  # in the row that it reads
     nbytes: int = 0
 
 
@@ -57,36 +58,77 @@ def source_indices(start: int, stop: int, n: int, mode: str) -> np.ndarray:
     return np.minimum(np.maximum(positions, 0), n - 1)
 
 
-def _strip(reading: int, reads: Row, columns: np.ndarray | None, writes: Row, is_large: bool) -> Strip:
-    if columns is None and reads.is_dense and writes.is_dense:
-        is_far = is_large and 64 <= writes.size <= LIBRARY_BYTES
-        return Strip(copy_far_rows().address if is_far else 0, writes.size, reading)
+@Remembered
+def _edge_rows(top: int, bottom: int, n: int, mode: str) -> np.ndarray:
+    rows = np.concatenate([source_indices[-top, 0, n, mode], source_indices[n, n + bottom, n, mode]])
+    return np.where(2 * rows < n, rows, rows - n)
+
+
+def edge_rows(top: int, bottom: int, n: int, mode: str) -> np.ndarray:
+    """The source rows of the top border and then of the bottom one. Those in the lower half count from the end."""
+    return _edge_rows[int(top), int(bottom), int(min(n, 2 * max(top, bottom) + 2)), mode]
+
+
+def _pattern_pixels(target: Row) -> int:
+    most, pixels = -(-PATTERN_BYTES // (target.channels * target.itemsize)), 16
+    while pixels < min(target.pixels, most):
+        pixels *= 4
+    return int(min(pixels, most))
+
+
+@Remembered
+def _pattern(values: bytes, planes: int, size: int) -> np.ndarray:
+    return np.tile(np.frombuffer(values, np.uint8).reshape(planes, -1), size * planes // len(values))
+
+
+def pattern_for(target: Row, value: np.ndarray) -> np.ndarray:
+    """The rows of constants that are copied from, as bytes. If channels lie in planes, each value has a row."""
+    size = _pattern_pixels(target) * int(target.channels) * target.itemsize
+    return _pattern[value.tobytes(), 1 if target.channels > 1 else value.size, size]
+
+
+def _runs(reading: int, size: int, is_large: bool) -> Strip:
+    return Strip(copy_far_rows().address if is_large and 64 <= size <= LIBRARY_BYTES else 0, size, reading)
+
+
+def _staged(reading: int, reads: Row, columns: np.ndarray | None, writes: Row) -> Strip:
     stage = pick_stage(reads, columns) if writes.is_dense else copy_stage(reads, columns, writes)
-    return Strip(stage.function, stage.args, reading, stage.args.nbytes)
-
-
-def pattern_row(target: Row) -> Row:
-    """The row of constants that is copied from."""
-    _, channels, size, *_ = target
-    return Row.dense(min(target.pixels, -(-PATTERN_BYTES // (channels * size))), channels, size)
+    return Strip(stage.function, stage.args, reading, 0, stage.args.nbytes)
 
 
 @Remembered
+def _whole_rows(reading: int, reads: Row, writes: Row) -> Strip:
+    """A row that is too short repeats its first pixel."""
+    return _staged(reading, reads, np.zeros(writes.pixels, int) if writes.pixels > reads.pixels else None, writes)
+
+
 def constant_strip(writes: Row, is_large: bool) -> Strip:
-    reads = pattern_row(writes)
-    columns = np.zeros(writes.pixels, int) if writes.pixels > reads.pixels else None
-    return _strip(FROM_PATTERN, reads, columns, writes, is_large)
+    if writes.is_dense and writes.size <= PATTERN_BYTES:
+        return _runs(FROM_PATTERN, writes.size, is_large)
+    return _whole_rows[FROM_PATTERN, Row.dense(min(writes.pixels, _pattern_pixels(writes)), *writes[1:3]), writes]
 
 
-@Remembered
 def inner_strip(source: Row, writes: Row, is_large: bool) -> Strip:
-    return _strip(FROM_SOURCE, source, None, writes, is_large)
+    if source.is_dense and writes.is_dense:
+        return _runs(FROM_SOURCE, writes.size, is_large)
+    return _whole_rows[FROM_SOURCE, source, writes]
 
 
 @Remembered
-def side_strip(source: Row, target: Row, left: int, start: int, stop: int, mode: str) -> Strip:
-    """The target's columns start..stop, if the source lies from `left` on."""
-    columns, writes = source_indices[start - left, stop - left, source.pixels, mode], Row(stop - start, *target[1:])
+def _side(source: Row, writes: Row, start: int, left: int, right: int, mode: str) -> Strip:
+    columns = source_indices[start, start + writes.pixels, source.pixels, mode]
     if source.size < WINDOW:  # too short to look up in, unlike the row of the result
-        return _strip(FROM_RESULT, target, left + columns, writes, False)
-    return _strip(FROM_SOURCE, source, columns, writes, False)
+        return _staged(FROM_RESULT, writes._replace(pixels=left + source.pixels + right), left + columns, writes)
+    return _staged(FROM_SOURCE, source, columns, writes)
+
+
+def side_strip(source: Row, writes: Row, is_right: bool, sides: tuple[int, int], mode: str) -> Strip:
+    """For the first or the last columns of the result. It is planned for just the end of the source that it reads."""
+    n = source.pixels
+    reads_both_ends = mode == "wrap" and writes.pixels > sides[is_right]
+    reach = writes.pixels + 1 + max(WINDOW, SHORTEST_ROW) // (source.channels * source.itemsize)
+    unread = 0 if reads_both_ends else max(n - reach, 0)
+    rows = Row(*map(int, (n - unread, *source[1:]))), Row(*map(int, writes))
+    start = n - unread + sides[1] - writes.pixels if is_right else -sides[0]
+    strip = _side[*rows, int(start), int(sides[0]), int(sides[1]), mode]
+    return strip._replace(offset=unread * source.pixel_stride) if is_right != (mode == "wrap") else strip

@@ -10,6 +10,7 @@ import numpy as np
 from ...runtime.checks import as_flag, as_integer, shown
 from ...runtime.plan import Plan, dense, parts_for
 from ...runtime.pool import MERGE_LOCK, Step
+from ...runtime.tracing import traceable
 from ...simd.kinds import U8, Kind, kind_of, unsigned
 from ...simd.ops import BLOCK
 from ...simd.records import Block
@@ -53,7 +54,7 @@ def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool, has_gaps: bool
     """Take the line and its rows out of `dims`. Also returns the last row's offset and the period."""
     inner = dims[0]
     is_flat = has_gaps or _is_flat(dims)
-    pixels = min(lanes // math.gcd(inner.size, lanes), LINE // inner.size, dims[1].size) if is_flat else 0
+    pixels = min(lanes // math.gcd(int(inner.size), lanes), LINE // inner.size, dims[1].size) if is_flat else 0
     if has_gaps or (pixels > 1 and inner.size < 4 * lanes and not transposes):
         period, length = dims.pop(0).size, dims.pop(0).size * inner.size
         width = period * pixels
@@ -174,6 +175,7 @@ def check_scannable(dtype: np.dtype[Any]) -> None:
         raise TypeError(f"src has dtype {dtype}; it must be an integer, or a float of up to 64 bits")
 
 
+@traceable()
 def plan_min_max(src: Any, _: None, axis: Any, skip_nan: Any) -> Plan:
     check_scannable(src.dtype)
     axes = as_axes(axis, len(src.shape))

@@ -10,6 +10,7 @@ from ...runtime.checks import as_dtype, as_integer, as_quantization, one_of
 from ...runtime.kernel import MicroKernel, choose
 from ...runtime.plan import Plan, Spec, output, parts_for
 from ...runtime.pool import Step
+from ...runtime.tracing import traceable
 from ...simd.kinds import Kind, kind_of
 from ...simd.records import Address, Block
 from ...simd.target import VECTOR
@@ -193,16 +194,19 @@ def plan_conversion(
     return Plan(steps, Spec(out.shape, out.strides, dtype), SCRATCH, 8 * channels, partial(_bad_parameter, codes), name)
 
 
+@traceable()
 def plan_quantize(src: Any, scale: Any, zero_point: Any, out: Any, dtype: Any, axis: Any, like: Any) -> Plan:
     as_dtype("src's dtype", src.dtype, FLOATS)
     return plan_conversion(src, scale, zero_point, out, as_dtype("dtype", dtype, CODES), axis, like)
 
 
+@traceable()
 def plan_dequantize(src: Any, scale: Any, zero_point: Any, out: Any, dtype: Any, axis: Any) -> Plan:
     as_dtype("src's dtype", src.dtype, CODES)
     return plan_conversion(src, scale, zero_point, out, as_dtype("dtype", dtype, FLOATS), axis, None)
 
 
+@traceable()
 def plan_requantize(src: Any, out: Any, dtype: Any, quantization: Any, out_quantization: Any) -> Plan:
     as_dtype("src's dtype", src.dtype, CODES)
     out = output("out", out, src.shape, src.dtype if dtype is None else as_dtype("dtype", dtype, CODES))
@@ -216,6 +220,7 @@ def _infinite_source(*_: Any) -> Exception:
     return ValueError("src holds a value that is infinite in float32; a scale needs a finite range")
 
 
+@traceable()
 def plan_quantize_dynamic(src: Any, found: Any, out: Any, dtype: Any) -> Plan:
     """`found` is a float32 pair, which receives the scale and the zero point."""
     as_dtype("src's dtype", src.dtype, FLOATS)

@@ -48,7 +48,7 @@ def plan_planar(form: Form, pooling: Pooling, group: int, width: int) -> tuple[P
     turns = -(-pooling.rows // (LINES // group))
     rows = -(-pooling.rows // turns)
     height = max(-(-rows * group // RUN) * RUN, LEAST_LINES)
-    line_pitch = RUN * min(runs, pooling.capacity) * size | 32
+    line_pitch = RUN * min(runs, pooling.capacity) * size // 64 * 64 + 32
     lines = aligned(table_bytes(pooling) + 4 * (runs + 1))
     tile = lines + aligned(max(height * line_pitch, 4 * runs))
     pooled = tile + aligned(height * line_pitch)

@@ -23,6 +23,7 @@ from ...runtime.checks import (
 from ...runtime.kernel import choose
 from ...runtime.plan import Plan, Spec, output
 from ...runtime.pool import Step
+from ...runtime.tracing import traceable
 from ...simd.kinds import kind_of
 from ...simd.ops import BLOCK
 from ...simd.records import Block
@@ -121,7 +122,7 @@ def describe_pooling(rois: Any, maps: Sequence[Any], layout: str, options: Optio
     # rule can make one bin slide over all the others. A few more samples are tried at each end of a bin.
     bins, side = max(rows, columns), max(max(level.height, level.width) for level in levels)
     samples = bins * ratio if ratio else 4 * side + 16 * bins + 32
-    capacity = 2 * samples + 2 * bins + 8 if takes_maximum else min(2 * samples, 2 * side + 8 * bins) + 8 & -2
+    capacity = 2 * samples + 2 * bins + 8 if takes_maximum else min(2 * samples, 2 * side + 8 * bins) + 8
     boxes = number_code(rois.dtype), rois.strides[0], rois.strides[1], options.box_scale
     rules = rows, columns, ratio, is_aligned, like == "acl", mode, in_float32
     return Pooling(Block(*levels), len(levels), as_nchw(maps[0].shape, layout, 1)[0], *boxes, *rules, capacity)
@@ -144,16 +145,17 @@ def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, cho
     pooling = describe_pooling(rois, maps, layout, options)
     form = form_for(kind_of(dtype), options.mode == "max")
     quantization = quantization_change(dtype, options.quantization, options.out_quantization)
-    (boxes, channels, *_), levels = as_nchw(out.shape, pooled_layout(layout), 1), pooling.levels.records
+    boxes, channels = out.shape[0], int(as_nchw(out.shape, pooled_layout(layout), 1)[1])
+    levels = pooling.levels.records
     strides, size = as_nchw(out.strides, pooled_layout(layout), 0), dtype.itemsize
     job = Job(Block(pooling), box_reader(form.sums).address, channels, *strides, *quantization)
-    chosen_boxes = range(boxes) if chosen_boxes is None else chosen_boxes
+    first_box, count = (0, boxes) if chosen_boxes is None else (chosen_boxes.start, len(chosen_boxes))
     largest = max(level.height * level.width for level in levels)
-    work = Work(form, pooling, job, chosen_boxes, max(level.width for level in levels))
+    work = Work(form, pooling, job, first_box, count, max(level.width for level in levels))
     selector = RoiAlignSelector(
         channels,
         all(level.channel_stride == size for level in levels),
-        len(chosen_boxes),
+        count,
         work.pixels,
         all(level.stride == size and level.width * size >= BLOCK for level in levels),
         pooling.rows * pooling.columns * pooling.ratio**2 or max(pooling.rows * pooling.columns, largest // 4),
@@ -173,6 +175,7 @@ def plan_pooling(rois: Any, maps: Sequence[Any], out: Any, options: Options, cho
     )
 
 
+@traceable()
 def plan_roi_align(rois: Any, *rest: Any) -> Plan:
     """The planner for the arrays (rois, *maps, out) and the fields of `Options`."""
     *maps, out = rest[: -len(Options._fields)]

@@ -40,7 +40,8 @@ class Work(NamedTuple):
     form: Form
     pooling: Pooling
     job: Job
-    boxes: range
+    first_box: int
+    boxes: int
     width: int  # of the widest map
 
     @property
@@ -54,14 +55,14 @@ class Work(NamedTuple):
 
     def step(self, function: Variant, layout: Any, first: int = 0, channel_nanoseconds: int = 0) -> Step:
         each = channel_nanoseconds + 0.7 * self.pooling.rows * self.pooling.columns
-        nanoseconds = len(self.boxes) * (500 + self.job.channels * each)
-        job, count = Block(self.job._replace(scratch=Block(layout))), len(self.boxes)
-        return Step(function.address, job, count, parts_for(count, nanoseconds), first=first)
+        nanoseconds = self.boxes * (500 + self.job.channels * each)
+        job = Block(self.job._replace(scratch=Block(layout)))
+        return Step(function.address, job, self.boxes, parts_for(self.boxes, nanoseconds), first=first)
 
     def sorting(self) -> tuple[Step, int]:
         """The step that puts the boxes in order, and the workspace that this takes."""
-        job = Sorting(self.job.pooling, self.boxes.start, self.boxes.stop)
-        return Step(box_sorter().address, Block(job), 1, 1), aligned(8 * len(self.boxes))
+        job = Sorting(self.job.pooling, self.first_box, self.first_box + self.boxes)
+        return Step(box_sorter().address, Block(job), 1, 1), aligned(8 * self.boxes)
 
 
 def _channels_step(work: Work, first: int = 0, is_slab: bool = False) -> tuple[Step, int]:
@@ -72,7 +73,7 @@ def _channels_step(work: Work, first: int = 0, is_slab: bool = False) -> tuple[S
     turns = not is_slab and form.kind is form.sums and VECTOR == 64 and lanes * form.kind.size >= 8 * VECTOR
     gathers = any(level.channel_stride != form.kind.size for level in work.levels)
     lanes, turns = (min(lanes, 8), False) if gathers else (lanes, turns)
-    layout, scratch = plan_channels(form, work.pooling, work.job, len(work.boxes))
+    layout, scratch = plan_channels(form, work.pooling, work.job, work.boxes)
     return work.step(pool_channels(form, lanes, turns, gathers), layout._replace(first=first)), scratch
 
 
@@ -136,16 +137,17 @@ def slabs_apart(work: Work, result: Spec, threads: int) -> Plan | None:
 
     Teams divide the slabs evenly. The members of a team divide the boxes, and so all copy the same channels.
     """
-    count, bins = _slab_channels(work, threads), len(work.boxes) * work.pooling.rows * work.pooling.columns
+    count, bins = _slab_channels(work, threads), work.boxes * work.pooling.rows * work.pooling.columns
     starts, copying = _slab_starts(work, count), work.pixels / (work.pixels + 3 * bins)  # as a share of the time
     teams = math.gcd(len(starts), threads)
     members, slab_bytes = threads // teams, count * work.pixels * work.form.kind.size
-    if copying * (members - 1) > 0.6 or threads * slab_bytes > SLAB_BYTES or members > len(work.boxes):
+    if copying * (members - 1) > 0.6 or threads * slab_bytes > SLAB_BYTES or members > work.boxes:
         return None
     plans, each = [], len(starts) // teams
     for team, member in product(range(teams), range(members)):
-        boxes = work.boxes[len(work.boxes) * member // members : len(work.boxes) * (member + 1) // members]
-        steps, scratch, workspace = _by_slabs(work._replace(boxes=boxes), count, starts[team * each :][:each])
+        first, last = work.boxes * member // members, work.boxes * (member + 1) // members
+        share = work._replace(first_box=work.first_box + first, boxes=last - first)
+        steps, scratch, workspace = _by_slabs(share, count, starts[team * each :][:each])
         plans.append((Plan(steps, result, scratch, workspace), 0))
     return side_by_side(plans, result)
 
@@ -164,7 +166,7 @@ def _by_planes(work: Work) -> tuple[list[Step], int, int]:
     channels, packing = work.job.channels, packing_of(work.levels, work.job.channels, work.form.kind.size)
     group = channels if packing == INTERLEAVED else 8 if channels >= 8 else min(channels, 3)
     layout, scratch = plan_planar(work.form, work.pooling, group, work.width)
-    step = work.step(pool_planes(work.form, group, packing), layout, work.boxes.start, channel_nanoseconds=80)
+    step = work.step(pool_planes(work.form, group, packing), layout, work.first_box, channel_nanoseconds=80)
     return [step], scratch, 0
 
 

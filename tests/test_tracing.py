@@ -1,0 +1,158 @@
+"""New sizes get their plans from traces, which must give what the planner would."""
+
+import math
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import assert_same_bytes, noise, pick, side
+
+import pixlane as px
+from pixlane.runtime import dispatch, tracing
+from pixlane.runtime.caches import TABLES
+from pixlane.runtime.plan import Plan, dense
+from pixlane.runtime.symbols import Symbol, Tape
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """The plans that Python has launched. Every miss is traced."""
+    plans, launch = [], dispatch.launch
+    TABLES.clear()
+    monkeypatch.setattr(tracing, "sqrt", lambda _: 2.0)
+    monkeypatch.setattr(dispatch, "launch", lambda plan, arrays: plans.append(plan) or launch(plan, arrays))
+    return plans
+
+
+def without_traces(call):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dispatch, "_repeat", lambda *_: 0)
+        patch.setattr(dispatch, "count_miss", lambda *_: None)
+        return call()
+
+
+def widths(image):
+    return (0, -image.shape[0] % 32), (0, -image.shape[1] % 32)
+
+
+def boxes_in(image):
+    return np.float32([[0, 0.3 * i, 1, image.shape[1] - i, image.shape[0] / 2] for i in range(1 + len(image) % 9)])
+
+
+JOBS = {
+    "min_max": ("uint8", lambda x: px.min_max(x)),
+    "min_max of channels": ("float32", lambda x: px.min_max(x, (0, 1))),
+    "min_max of rows": ("int16", lambda x: px.min_max(x, (1, 2))),
+    "quantize": ("float32", lambda x: px.quantize(x, 0.02, 3)),
+    "quantize by rows": ("float32", lambda x: px.quantize(x, np.linspace(0.01, 0.1, len(x)), axis=0)),
+    "quantize to out": ("float16", lambda x: px.quantize(x, 0.02, out=np.empty(x.shape, np.uint8))),
+    "dequantize by channels": ("int8", lambda x: px.dequantize(x, [0.1, 0.2, 0.3], axis=2)),
+    "requantize": ("uint8", lambda x: px.requantize(x, (0.1, 3), (0.3, -7), "int8")),
+    "quantize_dynamic": ("float32", lambda x: px.quantize_dynamic(x)[0]),
+    "pad to a multiple": ("uint8", lambda x: px.pad(x, widths(x), value=(1, 2, 3))),
+    "pad reflect": ("uint8", lambda x: px.pad(x, 5, mode="reflect")),
+    "pad wrap": ("float32", lambda x: px.pad(x, ((1, 4), (2, 3)), mode="wrap")),
+    "pad planes": ("float32", lambda x: px.pad(x.transpose(2, 0, 1).copy(), 2, value=(1, 2, 3), layout="CHW")),
+    "fill_border": ("uint8", lambda x: px.fill_border(x.copy(), 2, mode="symmetric")),
+    "roi_align": ("float32", lambda x: px.roi_align(x, boxes_in(x), (5, 4))),
+    "roi_align deep": ("float32", lambda x: px.roi_align(np.tile(x, 4), boxes_in(x), (3, 3), layout="HWC")),
+}
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("job", JOBS)
+def test_a_data_set_is_mostly_replayed_with_the_same_results(rng, planned, threads, job, count):
+    (dtype, function), replayed = JOBS[job], 0
+    threads(count)
+    for height, width in rng.integers(70, 330, (100, 2)):
+        image, before = noise(rng, (height, width + 9, 3), dtype)[:, : width + 9 * (height % 2)], len(planned)
+        got = np.array(function(image))
+        replayed += len(planned) == before
+        assert_same_bytes(got, np.array(without_traces(lambda: function(image))))  # noqa: B023
+    assert replayed >= 50
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_traces_do_not_fit_where_they_should_not(rng, planned, job):
+    dtype, function = JOBS[job]
+    for _ in range(200):
+        image = noise(rng, (4 + side(rng), 4 + side(rng), 3), dtype)
+        image = pick(rng, [image, image, image[::-1], image[:, ::-1], image.swapaxes(0, 1), image[..., ::-1]])
+        assert_same_bytes(np.array(function(image)), np.array(without_traces(lambda: function(image))))  # noqa: B023
+
+
+def test_a_replayed_call_still_checks_its_arguments(rng, planned):
+    image, out = noise(rng, (50, 60), "float32"), np.zeros((50, 60), np.uint8)
+    for rows in range(30, 40):
+        px.quantize(image[:rows], 0.1, out=out[:rows]), px.pad(image[:rows], ((1, 2), (3, 4)))
+    before, locked = out.copy(), out[:41]
+    locked.flags.writeable = False
+    overlapping = np.lib.stride_tricks.as_strided(out, (41, 60), (7, 1))
+    for scale, target, message in [
+        (0.0, out[:41], "scale is 0"),
+        (0.2, out[:42], "must have shape"),
+        (0.2, locked, "read-only"),
+        (0.2, overlapping, "must not overlap"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            px.quantize(image[:41], scale, out=target)
+    assert_same_bytes(out, before)
+    for width in [((1, 2), (3, -1)), ((1, 2), (3, 2**64 + 4)), ((1, 2), (3, True)), ((1, 2, 3), (4,))]:
+        with pytest.raises((TypeError, ValueError), match="width is"):
+            px.pad(image[:41], width)
+    with pytest.raises(ValueError, match="height and width must be from 1"):
+        px.pad(image[:0], ((1, 2), (3, 4)))
+
+
+def test_a_replayed_call_notices_an_overlap(rng, planned):
+    for rows in range(80, 90):
+        room = noise(rng, (rows + 2, 102), "uint8")
+        image = room.ravel()[: rows * 100].reshape(rows, 100)
+        want = px.pad(image, 1, out=np.empty_like(room))
+        assert_same_bytes(px.pad(image, 1, out=room), want)
+
+
+def test_replays_keep_no_memory(rng, planned):
+    image = noise(rng, (3000, 70), "uint8")
+    px.pad(image[:300], 1), px.pad(image, 1)
+    references, _ = sys.getrefcount(image.dtype), tracemalloc.start()
+    for rows in range(1000, 3000):
+        px.pad(image[:rows], 1)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(planned) < 6
+    assert kept < 16 * 2000 + 100_000 * (len(planned) - 2)
+    assert sys.getrefcount(image.dtype) < references + 100
+
+
+def test_replayed_arithmetic_is_pythons(rng, planned):
+    """The plan has no steps, and the shape of its result shows the numbers."""
+
+    def numbers(a, b):
+        signed = [a // b, -a // b, a % b, -a % b, a % -b, 1000 % b, 1000 // b, 7 - a, abs(a - b), math.floor(0.015 * a)]
+        return tuple(number % 7 for number in [*signed, max(a, b), (a <= b) + 2 * (a >= b), a * b * b * b * b * b])
+
+    @tracing.traceable(size_options=2)
+    def planner(_, a, b):
+        return Plan([], dense((0, *numbers(a, b)), np.dtype("uint8")))
+
+    for _ in range(2000):
+        a, b = side(rng, 10**6), side(rng, 1000)
+        assert dispatch.call(planner, (a, b), (None,)).shape[1:] == numbers(a, b)
+    assert 20 < len(planned) < 1000  # some of the products are too large to replay
+
+
+@pytest.mark.parametrize("use", [hash, range, float, np.arange, np.empty, np.negative, [1, 2, 3].__getitem__])
+def test_a_size_cannot_be_used_unrecorded(use):
+    with pytest.raises(TypeError):
+        use(Symbol(Tape(), 0, 2))
+
+
+def test_a_series_that_cannot_be_replayed_is_seldom_traced(monkeypatch):
+    attempts, image = [], np.zeros((20, 500, 4), np.uint8)
+    TABLES.clear()
+    monkeypatch.setattr(tracing, "_traced", lambda *_: attempts.append(1))
+    for width in range(100, 500):
+        px.pad(image[:, :width, :3], 1)
+    assert len(attempts) == 19
