@@ -3,6 +3,8 @@
 import math
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from helpers import assert_same_bytes, noise, pick, side
 
 import pixlane as px
 from pixlane.runtime import dispatch, tracing
-from pixlane.runtime.caches import TABLES
+from pixlane.runtime.caches import TABLES, Remembered
 from pixlane.runtime.plan import Plan, dense
 from pixlane.runtime.symbols import Symbol, Tape
 
@@ -40,6 +42,10 @@ def boxes_in(image):
     return np.float32([[0, 0.3 * i, 1, image.shape[1] - i, image.shape[0] / 2] for i in range(1 + len(image) % 9)])
 
 
+def as_nv12(preprocess, image):
+    return preprocess((image[..., 0].copy(), image[::2, ::2, 1:].copy()))
+
+
 JOBS = {
     "min_max": ("uint8", lambda x: px.min_max(x)),
     "min_max of channels": ("float32", lambda x: px.min_max(x, (0, 1))),
@@ -55,13 +61,25 @@ JOBS = {
     "pad wrap": ("float32", lambda x: px.pad(x, ((1, 4), (2, 3)), mode="wrap")),
     "pad planes": ("float32", lambda x: px.pad(x.transpose(2, 0, 1).copy(), 2, value=(1, 2, 3), layout="CHW")),
     "fill_border": ("uint8", lambda x: px.fill_border(x.copy(), 2, mode="symmetric")),
+    "resize": ("uint8", lambda x: px.resize(x, (90, 120), antialias=False)),
+    "resize to a shortest edge": (
+        "uint8",
+        lambda x: px.resize(x, (64, 64 * x.shape[1] // len(x) + 1), method="bicubic"),
+    ),
+    "resize nearest": ("int16", lambda x: px.resize(x, (150, 100), method="nearest")),
+    "resize planes": ("float32", lambda x: px.resize(x.transpose(2, 0, 1), (50, 60), method="area", layout="CHW")),
+    "resize like opencv": ("uint8", lambda x: px.resize(x, (100, 100), like="opencv")),
+    "stretch": ("uint8", px.Preprocess((64, 80), mean=0.4)),
+    "letterbox": ("uint8", px.Preprocess((96, 96), fit="letterbox", fill=114, stride=32, layout="NHWC")),
+    "crop": ("uint8", px.Preprocess((48, 48), fit="crop", shortest_edge=55, crop_offset="round", like="pillow")),
+    "nv12": ("uint8", partial(as_nv12, px.Preprocess((64, 80), source="nv12", matrix="bt601"))),
     "roi_align": ("float32", lambda x: px.roi_align(x, boxes_in(x), (5, 4))),
     "roi_align deep": ("float32", lambda x: px.roi_align(np.tile(x, 4), boxes_in(x), (3, 3), layout="HWC")),
 }
 
 
 @pytest.mark.parametrize("count", [1, 2])
-@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("job", [job for job in JOBS if job != "nv12"])  # its stages are built for each size
 def test_a_data_set_is_mostly_replayed_with_the_same_results(rng, planned, threads, job, count):
     (dtype, function), replayed = JOBS[job], 0
     threads(count)
@@ -131,6 +149,7 @@ def test_replayed_arithmetic_is_pythons(rng, planned):
 
     def numbers(a, b):
         signed = [a // b, -a // b, a % b, -a % b, a % -b, 1000 % b, 1000 // b, 7 - a, abs(a - b), math.floor(0.015 * a)]
+        signed += [round(a / 2), round(-a / 4), round(a / b)]
         return tuple(number % 7 for number in [*signed, max(a, b), (a <= b) + 2 * (a >= b), a * b * b * b * b * b])
 
     @tracing.traceable(size_options=2)
@@ -143,6 +162,47 @@ def test_replayed_arithmetic_is_pythons(rng, planned):
     assert 20 < len(planned) < 1000  # some of the products are too large to replay
 
 
+def test_a_replay_makes_missing_tables_and_passes_their_errors_on(planned):
+    @Remembered
+    def table(n):
+        if n == 13:
+            raise KeyboardInterrupt
+        TABLES.clear()  # as another thread may do
+        return np.zeros(2 * n)
+
+    @tracing.traceable(size_options=1)
+    def planner(_, n):
+        return Plan([], dense((table(n).size,), np.dtype("uint8")))
+
+    for n in range(1, 13):
+        series = dict(tracing.SERIES)
+        assert len(dispatch.call(planner, (n,), (None,))) == 2 * n
+        tracing.SERIES.update(series)
+    assert len(planned) == 1
+    with pytest.raises(KeyboardInterrupt):
+        dispatch.call(planner, (13,), (None,))
+
+
+def test_a_size_that_keeps_coming_becomes_a_recent_call(rng, planned):
+    image = noise(rng, (50, 60), "uint8")
+    px.resize(image[:40], (20, 20))
+    planned.clear()
+    for _ in range(30):
+        px.resize(image[:41], (20, 20))
+    assert len(planned) == 3
+    assert any(call.ready and call.ready.owner is planned[-1] for call in dispatch._GLOBALS.recent)
+
+
+def test_threads_replay_while_the_caches_are_cleared(rng, planned, monkeypatch):
+    monkeypatch.setattr("pixlane.runtime.caches.CACHE_BYTES", 1 << 20)
+    images = [noise(rng, (*sides, 3), "uint8") for sides in rng.integers(70, 200, (400, 2))]
+    resize = JOBS["resize"][1]
+    wanted = without_traces(lambda: [*map(resize, images)])
+    with ThreadPoolExecutor(4) as executor:
+        for got, want in zip(executor.map(resize, images), wanted, strict=True):
+            assert_same_bytes(got, want)
+
+
 @pytest.mark.parametrize("use", [hash, range, float, np.arange, np.empty, np.negative, [1, 2, 3].__getitem__])
 def test_a_size_cannot_be_used_unrecorded(use):
     with pytest.raises(TypeError):
@@ -150,9 +210,9 @@ def test_a_size_cannot_be_used_unrecorded(use):
 
 
 def test_a_series_that_cannot_be_replayed_is_seldom_traced(monkeypatch):
-    attempts, image = [], np.zeros((20, 500, 4), np.uint8)
+    attempts, image = [], np.zeros((20, 500, 4), np.float32)
     TABLES.clear()
     monkeypatch.setattr(tracing, "_traced", lambda *_: attempts.append(1))
     for width in range(100, 500):
-        px.pad(image[:, :width, :3], 1)
+        px.quantize(image[:, :width, :3], 1)
     assert len(attempts) == 19

@@ -1,5 +1,6 @@
 """The rules by which an image of any size goes into the model's frame."""
 
+import math
 from typing import Any, NamedTuple
 
 from ..runtime.checks import MAX_SIDE, as_flag, as_integer, as_size, one_of
@@ -49,6 +50,9 @@ class Fit(NamedTuple):
         )
 
     def resized(self, source: Size) -> Size:
+        return as_size("the resized image", self._unchecked(source))
+
+    def _unchecked(self, source: Size) -> Size:
         (height, width), short = source, min(source)
         if self.name == "stretch" or self.resize_to:
             return self.resize_to or self.size
@@ -61,7 +65,7 @@ class Fit(NamedTuple):
                 edge = self.longest_edge * short / max(source)
             if round(edge) == short:
                 return source
-            new_short, new_long = max(1, round(edge)), max(1, int(edge * max(source) / short))
+            new_short, new_long = max(1, round(edge)), max(1, math.floor(edge * max(source) / short))
             return (new_long, new_short) if width < height else (new_short, new_long)
         if self.name == "pad":
             return source
@@ -72,7 +76,7 @@ class Fit(NamedTuple):
         """The frame of a batch."""
         if self.size is None:
             return max((size[0] for size in resized), default=1), max((size[1] for size in resized), default=1)
-        if self.stride and len(set(resized)) == 1:
+        if self.stride and resized and resized.count(resized[0]) == len(resized):
             return tuple(new + (side - new) % self.stride for side, new in zip(self.size, resized[0], strict=True))
         return self.size
 
@@ -88,7 +92,7 @@ class Fit(NamedTuple):
 
     def sizes(self, sources: list[Size]) -> tuple[list[Size], Size]:
         """What the images are resized to, and their frame."""
-        new = {source: as_size("the resized image", self.resized(source)) for source in dict.fromkeys(sources)}
+        new = {source: self.resized(source) for source in dict.fromkeys(sources)}
         resized = [new[source] for source in sources]
         return resized, self.frame(resized)
 

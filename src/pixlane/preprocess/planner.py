@@ -21,6 +21,7 @@ from ..runtime.caches import Remembered
 from ..runtime.checks import as_layout, as_nchw
 from ..runtime.plan import Plan, Spec, aligned, output
 from ..runtime.pool import Step
+from ..runtime.tracing import traceable
 from ..simd.records import Block
 from .fits import Fit, Size
 from .geometry import Geometry
@@ -147,11 +148,11 @@ def _is_large(out: Any) -> bool:
 def _plan_alike(settings: Settings, source: str, plane: Any, size: Size, out: Any, stride: int | None) -> Plan:
     """One pipe for all images. They lie `stride` apart, or are each an array if that is None."""
     result, count = Spec(out.shape, out.strides, out.dtype), out.shape[0]
-    place, arrays = _placement[settings, source, result, size, _is_large(out)], count if stride is None else 1
+    place, arrays = _placement(settings, source, result, size, _is_large(out)), count if stride is None else 1
     ends = Ends(_row_of(plane), place.target, None, place.ending)
     pipe, scratch, nanoseconds = _pipe(settings.recipe, plane, 0, place, ends, place.offset, place.pitch)
     step = shared_step(pipe, count, 1, (stride or 0, 0, out.strides[0], 0), nanoseconds, arrays)
-    return Plan([step, place.border._replace(operand=arrays)] if place.border else [step], result, scratch)
+    return Plan([step, Step(*place.border)._replace(operand=arrays)] if place.border else [step], result, scratch)
 
 
 def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size], out: Any) -> Plan:
@@ -167,7 +168,7 @@ def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size
     for index, image in enumerate(images):
         source, planes = image
         if not (place := places.get(key := (source, sizes[index]))):
-            place = places[key] = _placement[settings, source, one, sizes[index], is_large]
+            place = places[key] = _placement(settings, source, one, sizes[index], is_large)
         result = index * batch_stride + place.offset
         if len(planes) == 1:
             ends = Ends(_row_of(planes[0]), place.target, None, place.ending)
@@ -185,15 +186,16 @@ def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size
 def plan_stack(stack: Any, out: Any, settings: Settings, source: str) -> Plan:
     """The planner for an (N, H, W, C) array that holds at least one image."""
     as_image("images", stack[0], source, None)
-    (size,), frame = settings.fit.sizes([stack.shape[1:3]])
-    out = output("out", out, settings.shape(len(stack), frame), settings.normalization.dtype)
+    size = settings.fit.resized(stack.shape[1:3])
+    out = output("out", out, settings.shape(len(stack), settings.fit.frame([size])), settings.normalization.dtype)
     return _plan_alike(settings, source, stack[0], size, out, stack.strides[0])
 
 
+@traceable()
 def plan_image(*arguments: Any) -> Plan:
     """The planner for the arrays (*planes, out) and the options (settings, source)."""
     *planes, out, settings, source = arguments
     as_layout(None, planes[0].shape, "images")
-    sizes, frame = settings.fit.sizes([planes[0].shape[:2]])
-    out = output("out", out, settings.shape(1, frame), settings.normalization.dtype)
-    return plan_batch(settings, [(source, tuple(planes))], sizes, out)
+    size = settings.fit.resized(planes[0].shape[:2])
+    out = output("out", out, settings.shape(1, settings.fit.frame([size])), settings.normalization.dtype)
+    return plan_batch(settings, [(source, tuple(planes))], [size], out)

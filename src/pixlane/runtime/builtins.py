@@ -17,6 +17,7 @@ from .pool import LAST_END, POOL, WORK, Header, hire, most_parts, run_steps, wor
 from .replay import REPLAYS, Ready, Replay
 
 RECENT_BITS = 6  # of a place in the list of recent calls
+MOST_REPLAYS = 8  # of one call in a row
 NO_MEMORY, NOT_READY = -1, -2  # in place of a fault
 
 allocate, free = external("PyMem_RawMalloc"), external("PyMem_RawFree")
@@ -41,6 +42,7 @@ class Globals(NamedTuple):
     """The objects that compiled code uses. Their addresses differ between processes."""
 
     recent: Any = [Recent()] * (1 << RECENT_BITS)
+    last_calls: Any = np.zeros((1 << RECENT_BITS, 2), np.int64)  # for each place, a digest and how often it has come
     replays: Any = REPLAYS
     empty: Any = np.empty
     clock: Any = perf_counter
@@ -122,10 +124,11 @@ def is_same(recent: Recent, given: Call, words: Any, used: int) -> int:
 
 
 @inline
-def replayed(context: int, known: Globals, given: Call) -> Any:
-    """A new `Ready`, or 0."""
-    replay = py.look_up(known.replays, given.planner)
-    if not replay:
+def replayed(context: int, known: Globals, given: Call, place: int, digest: int) -> Any:
+    """A new `Ready`, or 0. A call that keeps coming is left to Python, which makes it a recent one."""
+    replay, last = py.look_up(known.replays, given.planner), at(py.fields(known.last_calls)[py.DATA], I64) + 2 * place
+    last[0], last[1] = digest, last[1] + 1 if last[0] == digest else 0
+    if not replay or MOST_REPLAYS <= last[1] < MOST_REPLAYS + 3:  # it takes three calls, if it can be done at all
         return 0
     how = py.unpacked(Replay, replay)
     return call(py.as_int(how.function), context, replay, given.planner, given.options, given.arrays)
@@ -163,8 +166,12 @@ def repeater() -> Callable[..., int]:
         place = mixed(digest, given.planner) >> 64 - RECENT_BITS & (1 << RECENT_BITS) - 1
         entry = py.held(py.list_item(known.recent, place))  # another thread may replace it meanwhile
         recent = py.unpacked(Recent, entry)
-        result = is_same(recent, given, words, used)
-        ready = py.held(recent.ready) if result > 0 else 0 if result or not used else replayed(context, known, given)
+        result, ready = is_same(recent, given, words, used), 0
+        if result > 0:
+            ready = py.held(recent.ready)
+        elif result == 0 and used:
+            ready = replayed(context, known, given, place, digest)
+            result = -1 if py.error() else 0
         if ready:
             result = result_of(types, known, given, py.unpacked(Ready, ready))
         py.release(ready)

@@ -7,6 +7,8 @@ dictionary look-up, and there is no lock for a fork to catch held.
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from .symbols import looked_up
+
 CACHE_BYTES = 64 << 20
 Value = TypeVar("Value")
 
@@ -35,11 +37,17 @@ TABLES = Budget()
 
 
 class Remembered(dict[tuple[Any, ...], Value]):
-    """A decorator for the parts that plans share, such as the tables of one axis. They are then `function[a, b]`."""
+    """A decorator for the parts that plans share, such as the tables of one axis."""
 
     def __init__(self, function: Callable[..., Value]) -> None:
         self.function = function
         TABLES.caches.append(self)
+
+    def __call__(self, *arguments: Any) -> Value:
+        try:
+            return self[arguments]
+        except TypeError:  # a planner is being traced
+            return looked_up(self, arguments)  # type: ignore[no-any-return]
 
     def __missing__(self, arguments: tuple[Any, ...]) -> Value:
         value = self.function(*arguments)

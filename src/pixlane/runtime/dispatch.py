@@ -35,7 +35,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
     if (thread_count or threads.current) != 1 and (parts := plan.most_parts) > 1:
         least_streak = 0 if thread_count or parts >= pool.WAKING_PARTS else threads.LEAST_STREAK
         count = thread_count or threads.get_num_threads()
-        shared = for_threads[plan, count] if plan.apart and count > 1 and not least_streak else plan
+        shared = for_threads(plan, count) if plan.apart and count > 1 and not least_streak else plan
         fault = _launch(shared.block, arrays, out, count, least_streak, count > 1 and pool.worker().address)
     else:
         fault = _launch(plan.block, arrays, out, 1, 0, 0)
@@ -61,11 +61,6 @@ def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) ->
         ready = Ready(plan.block.packed, (plan.result.shape, plan.result.dtype), plan)
         _GLOBALS.recent[found] = builtins.Recent(*key, threads.current, ready)
     return launch(plan, arrays)
-
-
-def types_of(options: tuple[Any, ...]) -> bytes:
-    """What `==` on options overlooks: 2 is not 2.0, and 0.0 is not -0.0."""
-    return _describe(options, (), True)  # type: ignore[no-any-return]
 
 
 def _is_prepared(arrays: tuple[Any, ...]) -> bool:

@@ -1,6 +1,7 @@
 """The compiled loop that repeats a planner's traces on new sizes. If they pass one's guards, it yields their plan."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Any, NamedTuple
 
 from ..simd import cpython as py
@@ -13,7 +14,6 @@ from . import symbols as sym
 from .description import KEY_WORDS, describe_call
 
 REGISTERS = 2048
-EXACT = 2.0**52  # below this, float64 adds, multiplies and floor-divides whole numbers as Python does
 ZERO, START = -1, -2  # sources other than registers: nothing, and the address of the new plan
 
 
@@ -58,15 +58,10 @@ class Ready(NamedTuple):
     owner: Any  # of the tables
 
 
-@inline
-def result_of(code: int, a: Any, b: Any) -> Any:
-    if code <= sym.MULTIPLY:
-        return a * b if code == sym.MULTIPLY else a + b if code == sym.ADD else a - b
-    if code <= sym.FLOOR:
-        return a / b if code == sym.DIVIDE else rounded_down(a)
-    if code == sym.WORD:
-        return float(at(int(a), I64)[int(b)])
-    return float(py.tuple_item(int(a), int(b)) if code == sym.ITEM else py.as_int_or_minus_one(int(a), stack(I32, 1)))
+class Machine(NamedTuple):
+    registers: Any
+    stack: Any  # its first word is its height
+    kept: Any  # a list of the objects that registers refer to
 
 
 @inline
@@ -75,23 +70,78 @@ def passes(guard: int, a: Any, b: Any) -> Any:
 
 
 @inline
-def first_failure(program: Program, registers: Any) -> int:
+def calculated(code: int, a: Any, b: Any) -> Any:
+    if code <= sym.MULTIPLY:
+        return a * b if code == sym.MULTIPLY else a + b if code == sym.ADD else a - b
+    return a / b if code == sym.DIVIDE else rounded_down(a)
+
+
+@inline
+def keep(machine: Machine, found: int) -> Any:
+    """It takes over the reference. A missing object gives a number that fails the program."""
+    is_kept = found != 0 and int(py.append(machine.kept, found)) == 0
+    py.release(found)
+    return float(found) if is_kept else inf
+
+
+@inline
+def fetched(machine: Machine, code: int, a: int, b: int) -> Any:
+    if code == sym.WORD:
+        return float(py.fields(a)[b])
+    if code == sym.ITEM:
+        return float(py.tuple_item(a, b))
+    if code == sym.ATTRIBUTE:
+        return keep(machine, py.get_attribute(a, b))
+    overflow = stack(I32, 1)
+    value = py.as_int_or_minus_one(a, overflow)
+    return inf if int(overflow[0]) else float(value)
+
+
+@inline
+def built(machine: Machine, code: int, a: int) -> Any:
+    """Nothing fails before the look-up, which leaves the stack empty."""
+    items, height = machine.stack + 1, machine.stack[0]
+    if code == sym.LOOK_UP:
+        found = py.get_item(a, items[0]) if items[0] else 0  # Python makes what is missing
+        py.release(items[0])
+        machine.stack[0] = 0
+        return keep(machine, found)
+    if code == sym.CALL:
+        height -= 1
+        arguments = items[height]
+        items[height] = py.call_with(a, arguments) if arguments else 0
+        py.release(arguments)
+    elif code == sym.PACK:
+        height -= a
+        items[height] = py.tuple_of(items + height, a)
+    else:
+        items[height] = py.held(a) if code == sym.PUSH else py.from_int(a)
+    machine.stack[0] = height + 1
+    return 0.0
+
+
+@inline
+def first_failure(machine: Machine, program: Program) -> int:
     """Run the instructions that are not shared. Returns their number if all is well."""
+    registers = machine.registers
     for index in range(program.shared, program.length):
         step = read(sym.Instruction, program.instructions, index)
         registers[sym.CONSTANT] = step.constant
-        a, b = registers[step.left], registers[step.right]
-        if step.code < sym.BELOW:
-            registers[sym.FIRST_RESULT + index] = result = result_of(step.code, a, b)
-            if not abs(result) < EXACT:
-                return index
-        elif not passes(step.code, a, b):
+        code, a, b = step.code, registers[step.left], registers[step.right]
+        if code <= sym.UNEQUAL:
+            result = 0.0 if passes(code, a, b) else inf
+        elif code <= sym.FLOOR:
+            result = calculated(code, a, b)
+        else:
+            result = fetched(machine, code, int(a), int(b)) if code < sym.PUSH else built(machine, code, int(a))
+        if not abs(result) < sym.EXACT:
             return index
+        registers[sym.FIRST_RESULT + index] = result
     return program.length
 
 
 @inline
-def plan_from(program: Program, registers: Any, series: Series, owner: int) -> Any:
+def plan_from(machine: Machine, program: Program, series: Series) -> Any:
     """A new `Ready`, or 0."""
     parts, rank = stack(I64, 3), py.as_int(series.rank)
     packed = py.new_bytes(0, 8 + 8 * program.words)
@@ -100,44 +150,46 @@ def plan_from(program: Program, registers: Any, series: Series, owner: int) -> A
     start = py.bytes_data(packed) + 8
     for index in range(program.words):
         source = program.sources[index]
-        part = int(registers[source]) if source >= 0 else start if source == START else 0
+        part = int(machine.registers[source]) if source >= 0 else start if source == START else 0
         at(start, I64)[index] = program.constants[index] + part
     shape = at(start, I64) + program.words - rank
     for axis in range(rank):
         shape[axis] = py.from_int(shape[axis])
     parts[0], parts[1] = py.tuple_of(shape, rank), py.held(series.dtype)
-    parts[0], parts[1], parts[2] = packed, py.tuple_of(parts, 2), py.held(owner)
+    parts[0], parts[1], parts[2] = packed, py.tuple_of(parts, 2), py.held(machine.kept)
     return py.tuple_of(parts, 3)
 
 
 @inline
-def replay_series(owner: int, options: int, arrays: int) -> Any:
-    series, registers, failure = py.unpacked(Series, owner), stack(F64, REGISTERS), 0
-    registers[sym.OPTIONS], registers[sym.ARRAYS] = float(options), float(arrays)
+def replay_series(machine: Machine, series: Series) -> Any:
+    failure = machine.stack[0] = 0
     for number in range(py.fields(series.traces)[py.LENGTH]):
         program = read(Program, block_address(series.programs), number)
-        if program.shared <= failure:  # otherwise it has the very guard that has just failed
-            failure = first_failure(program, registers)
+        if program.shared <= failure:  # otherwise it has the very instruction that has just failed
+            failure = first_failure(machine, program)
+            if py.error():
+                return 0
             if failure == program.length:
-                return plan_from(program, registers, series, owner)
+                return plan_from(machine, program, series)
     return 0
 
 
 @native
 def replayer() -> Callable[..., int]:
     def replay(context: int, settings: int, planner: int, options: int, arrays: int) -> Any:
-        """A new `Ready`, or 0 if Python must plan. It sets no exception."""
+        """A new `Ready`, or 0 if Python must plan or an exception is set."""
         how, words, parts = py.unpacked(Replay, settings), stack(I64, KEY_WORDS), stack(I64, 3)
         used, _ = describe_call(py.known(context), options, arrays, words, False)
         parts[0], parts[1] = py.held(planner), py.tuple_slice(options, py.as_int(how.size_options), KEY_WORDS)
         parts[2] = py.new_bytes(words, 8 * used)
-        key = py.tuple_of(parts, 3)
-        series = py.held(py.look_up(how.series, key)) if key else 0
-        is_exact = (options | arrays) >> 52 == 0  # a tagged pointer is not
-        ready = replay_series(series, options, arrays) if series and is_exact else 0
+        key, machine = py.tuple_of(parts, 3), Machine(stack(F64, REGISTERS), stack(I64, REGISTERS), py.new_list(0))
+        series = py.held(py.look_up(how.series, key)) if key and machine.kept else 0
         py.clear_error()  # a list among the options cannot be hashed
+        machine.registers[sym.OPTIONS], machine.registers[sym.ARRAYS] = float(options), float(arrays)
+        is_exact = max(keep(machine, series), float(options | arrays)) < sym.EXACT  # a tagged pointer is not
+        ready = replay_series(machine, py.unpacked(Series, series)) if is_exact else 0
         py.release(key)
-        py.release(series)
+        py.release(machine.kept)
         return ready
 
     return replay

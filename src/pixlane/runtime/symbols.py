@@ -1,21 +1,26 @@
 """Numbers that write down what a planner does with them, so that compiled code can do the same for other sizes.
 
 Arithmetic adds an instruction to the tape. A comparison adds a guard, which other sizes must pass in the same way,
-and `int()` adds one that admits just this value. Any other use, as an index or a key, raises TypeError. So nothing
-in a plan can depend on a size unless the tape says how.
+and `int()` adds one that admits just this value. A `Remembered` function adds a look-up in its cache. Any other use,
+as an index or a key, raises TypeError. So nothing in a plan can depend on a size unless the tape says how.
 """
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partialmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
-from ..simd.records import StandIn
+from ..simd import cpython as py
+from ..simd.records import Block, StandIn
 
-# WORD reads memory at left + 8 * right. ITEM takes an object out of a tuple, and VALUE the number out of an int.
-ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR, WORD, ITEM, VALUE, BELOW, NOT_BELOW, EQUAL, UNEQUAL = range(12)
-# Registers are float64. After these three, each instruction has one for its result.
+# Instructions take two registers, a and b. Those hold float64, and an object stands for its address.
+BELOW, NOT_BELOW, EQUAL, UNEQUAL = range(4)  # the guards
+ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR = range(4, 9)
+WORD, ITEM, VALUE, ATTRIBUTE = range(9, 13)  # word b after the header of a; a[b]; an int's number; getattr(a, b)
+# A key is built on a stack. PACK makes a tuple of the top a items, and CALL passes the top one to a as its arguments.
+PUSH, PUSH_INT, PACK, CALL, LOOK_UP = range(13, 18)
+# After these three registers, each instruction has one for its result.
 CONSTANT, OPTIONS, ARRAYS, FIRST_RESULT = range(4)
 
 _ARITHMETIC: dict[int, Callable[[Any, Any], Any]] = {
@@ -24,6 +29,7 @@ _ARITHMETIC: dict[int, Callable[[Any, Any], Any]] = {
     MULTIPLY: operator.mul,
     DIVIDE: operator.truediv,
 }
+EXACT = 2.0**52  # below this, float64 adds, multiplies and floor-divides whole numbers as Python does
 _NEUTRAL = {ADD: 0, SUBTRACT: 0, MULTIPLY: 1}
 
 
@@ -34,15 +40,111 @@ class Instruction(NamedTuple):
     constant: float  # what the register CONSTANT holds meanwhile
 
 
-class Tape(dict[Instruction, int]):
-    """Instructions in order, with the registers of their results. One that is repeated is kept once."""
+class Tape:
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+        self.objects: list[Any] = []  # whose addresses are constants
+        self._registers: dict[Instruction, int] = {}
 
-    def record(self, code: int, left: Any, right: Any, example: Any = None) -> "Symbol":
-        """At most one of the two is a plain number."""
-        registers = (side.register if isinstance(side, Symbol) else CONSTANT for side in (left, right))
-        constant = next((float(side) for side in (left, right) if not isinstance(side, Symbol)), 0.0)
-        register = self.setdefault(Instruction(code, *registers, constant), FIRST_RESULT + len(self))  # type: ignore[call-arg]
-        return Symbol(self, register, example)
+    def record(self, code: int, left: Any, right: Any = None, example: Any = None) -> "Symbol":
+        """At most one of the two is a plain number. An instruction that is repeated is kept once, if it can be."""
+        a, b = (side.register if isinstance(side, _OnTape) else CONSTANT for side in (left, right))
+        instruction = Instruction(code, a, b, float(left if a == CONSTANT else right or 0 if b == CONSTANT else 0))
+        if code >= PUSH or instruction not in self._registers:
+            self._registers[instruction] = FIRST_RESULT + len(self.instructions)
+            self.instructions.append(instruction)
+        return Symbol(self, self._registers[instruction], example)
+
+    def address_of(self, constant: Any) -> int:
+        if id(constant) >= EXACT or (isinstance(constant, Block) and constant.has_stand_ins):
+            raise TypeError("this object cannot be a constant")
+        self.objects.append(constant)
+        return id(constant)
+
+    def standing_for(self, value: Any, place: "Symbol") -> Any:
+        """What stands for the object at this address, which is `value` for now."""
+        if value is None or isinstance(value, bool | str):
+            self.record(EQUAL, place, self.address_of(value))
+            return value
+        self.record(EQUAL, self.record(WORD, place, py.TYPE), self.address_of(type(value)))
+        if type(value) is tuple:
+            self.record(EQUAL, self.record(WORD, place, py.LENGTH), len(value))
+            return tuple(Found(self, place.register, value))
+        return self.record(VALUE, place, example=value) if type(value) is int else Found(self, place.register, value)
+
+    def push(self, key: Any) -> None:
+        if isinstance(key, Symbol) and type(key.example) is not int:
+            raise TypeError("a key must be made of whole sizes")
+        if isinstance(key, Symbol) or (type(key) is int and abs(key) < EXACT):
+            self.record(PUSH_INT, key)
+        elif not isinstance(key, tuple):
+            self.record(PUSH, key if isinstance(key, Found) else self.address_of(key))
+        elif type(key) is tuple:
+            for item in key:
+                self.push(item)
+            self.record(PACK, len(key))
+        else:
+            self.push((type(key), tuple(key)))
+            self.record(CALL, self.address_of(tuple.__new__))
+
+
+class _OnTape(StandIn):
+    """`example` is its value in the call that is being traced."""
+
+    __slots__ = ("register", "tape")
+    __array_ufunc__ = None
+
+    def __init__(self, tape: Tape, register: int, example: Any = None) -> None:
+        self.tape, self.register, self.example = tape, register, example
+
+
+class Found(_OnTape):
+    """An object that depends on sizes. It can be part of a key, a Block can refer to it, and it has attributes."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in getattr(self.example, "_fields", ()):
+            return self._item(self.example._fields.index(name))
+        place = self.tape.record(ATTRIBUTE, self, self.tape.address_of(name))
+        return self.tape.standing_for(getattr(self.example, name), place)
+
+    def _item(self, index: int) -> Any:
+        return self.tape.standing_for(self.example[index], self.tape.record(ITEM, self, index))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._item, range(tuple.__len__(self.example)))
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("an object that depends on sizes cannot be compared")
+
+    def __bool__(self) -> bool:
+        if not hasattr(self.example, "_fields") and any(
+            hasattr(self.example, name) for name in ("__bool__", "__len__")
+        ):
+            raise TypeError("an object that depends on sizes cannot be tested")
+        return True
+
+
+def _tapes_in(key: Any) -> Iterator[Tape]:
+    if isinstance(key, _OnTape):
+        yield key.tape
+    for item in key if isinstance(key, tuple) else ():
+        yield from _tapes_in(item)
+
+
+def _example_of(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple.__new__(type(key), map(_example_of, key))
+    return key.example if isinstance(key, _OnTape) else key
+
+
+def looked_up(cache: dict[Any, Any], key: tuple[Any, ...]) -> Any:
+    """What stands for cache[key]."""
+    if not (tape := next(_tapes_in(key), None)):
+        return cache[key]
+    tape.push(key)
+    return tape.standing_for(cache[_example_of(key)], tape.record(LOOK_UP, tape.address_of(cache)))
 
 
 def _example(number: Any) -> Any:
@@ -51,14 +153,10 @@ def _example(number: Any) -> Any:
     return number.example if isinstance(number, Symbol) else number
 
 
-class Symbol(StandIn):
-    """`example` is its value in the call that is being traced."""
+class Symbol(_OnTape):
+    """A number that depends on sizes."""
 
-    __slots__ = ("register", "tape")
-    __array_ufunc__ = None
-
-    def __init__(self, tape: Tape, register: int, example: Any = None) -> None:
-        self.tape, self.register, self.example = tape, register, example
+    __slots__ = ()
 
     def _calculate(self, code: int, other: Any, is_swapped: bool = False) -> "Symbol":
         if type(other) is int and other == _NEUTRAL.get(code) and not (is_swapped and code == SUBTRACT):
@@ -72,7 +170,13 @@ class Symbol(StandIn):
     __truediv__, __rtruediv__ = partialmethod(_calculate, DIVIDE), partialmethod(_calculate, DIVIDE, is_swapped=True)
 
     def __floor__(self) -> Any:
-        return self.tape.record(FLOOR, self, 0, math.floor(self.example))
+        return self.tape.record(FLOOR, self, None, math.floor(self.example))
+
+    def __round__(self) -> Any:
+        """Ties go to even."""
+        nearest = math.floor(self)
+        nearest += math.floor(2 * (self - nearest))
+        return nearest - nearest % 2 if nearest - self == 0.5 else nearest
 
     def __floordiv__(self, other: Any) -> Any:
         return math.floor(self / other)

@@ -4,8 +4,8 @@ Calls that differ only in sizes form a series. Now and then, its planner is run 
 how the plan follows from the sizes. Later calls of the series replay the traces in compiled code.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from itertools import compress, count, pairwise
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import count, pairwise
 from math import sqrt
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
@@ -13,12 +13,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..simd import cpython as py
-from ..simd.records import Block
+from ..simd.records import Block, StandIn
 from . import symbols as sym
 from .caches import TABLES
 from .plan import LARGE_PLAN_BYTES, Plan, Spec
 from .replay import REGISTERS, REPLAYS, START, ZERO, Program, Replay, Series, replayer
-from .symbols import Instruction, Symbol, Tape
+from .symbols import Found, Instruction, Symbol, Tape
 
 MOST_TRACES = 128  # in a series
 
@@ -36,26 +36,23 @@ def traceable(size_options: int = 0) -> Callable[[Planner], Planner]:
     return mark
 
 
-def _as_symbols(value: Any, place: Symbol) -> Any:
-    """A tuple, an array or an int with symbols for its sizes. `place` is the object's address."""
+def _spec_of(array: np.ndarray | None, place: Symbol) -> Spec | None:
+    """With symbols for its sizes. `place` is the array's address."""
     record = place.tape.record
 
     def sizes(field: int, examples: Sequence[int]) -> tuple[Any, ...]:
-        start = record(sym.WORD, place, py.HEADER_WORDS + field)
+        start = record(sym.SUBTRACT, record(sym.WORD, place, field), py.HEADER)
         return tuple(record(sym.WORD, start, axis, example) for axis, example in enumerate(examples))
 
-    if type(value) is np.ndarray:
-        return Spec(sizes(py.SHAPE, value.shape), sizes(py.STRIDES, value.strides), value.dtype)
-    if type(value) is tuple:
-        record(sym.EQUAL, record(sym.WORD, place, py.HEADER_WORDS + py.LENGTH), len(value))
-        return tuple(_as_symbols(item, record(sym.ITEM, place, index)) for index, item in enumerate(value))
-    if value is not None and type(value) is not int:
-        raise TypeError(f"{type(value).__name__} is no type for a size")
-    return None if value is None else record(sym.VALUE, place, 0, value)
+    return None if array is None else Spec(sizes(py.SHAPE, array.shape), sizes(py.STRIDES, array.strides), array.dtype)
 
 
-def _has_symbols(field: Any) -> bool:
-    return isinstance(field, Symbol) or (isinstance(field, Block) and any(map(_has_symbols, field.fields)))
+def _word_of(field: Any, example: int) -> tuple[int, int]:
+    if isinstance(field, Found) and isinstance(field.example, Block):  # as in `block_address`
+        return py.BYTES_DATA + 8, field.tape.record(sym.WORD, field, 0).register
+    if isinstance(field, StandIn) and not isinstance(field, Symbol):
+        raise TypeError("a table that depends on sizes must be in a Block")
+    return (0, field.register) if isinstance(field, Symbol) else (example, ZERO)
 
 
 def _laid_out(plan: Plan) -> np.ndarray:
@@ -63,13 +60,13 @@ def _laid_out(plan: Plan) -> np.ndarray:
     queue, words, end = [plan.block], [], len(plan.block.fields)
     for block in queue:
         for field, word in zip(block.fields, block.words, strict=True):
-            if isinstance(field, Block) and _has_symbols(field):
+            if isinstance(field, Block) and field.has_stand_ins:
                 words.append((8 * end, START))
                 queue.append(field)
                 end += len(field.fields)
             else:
-                words.append((0, field.register) if isinstance(field, Symbol) else (word, ZERO))
-    words += [(0, side.register) if isinstance(side, Symbol) else (side, ZERO) for side in plan.result.shape]
+                words.append(_word_of(field, word))
+    words += [_word_of(side, side) for side in plan.result.shape]
     return np.array(words, np.int64).T.copy()
 
 
@@ -77,29 +74,43 @@ class _Trace(NamedTuple):
     instructions: tuple[Instruction, ...]
     program: Program
     plan: Plan  # of symbols; it keeps the tables alive
+    tape: Tape  # and this the other objects
 
 
 def _traced(planner: Any, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> _Trace | None:
-    """For arguments that the planner accepts. None if it needs a table for these very sizes."""
+    """For arguments that the planner accepts. None if it builds a table for these very sizes."""
     tape, leading = Tape(), SIZE_OPTIONS[planner]
+
+    def places(register: int) -> Iterator[Symbol]:
+        return (tape.record(sym.ITEM, Symbol(tape, register), index) for index in count())
+
     try:
-        places = [tape.record(sym.ITEM, Symbol(tape, sym.OPTIONS), index) for index in range(leading)]
-        sizes = [*_as_symbols(arrays, Symbol(tape, sym.ARRAYS)), *map(_as_symbols, options, places)]
-        plan = planner(*sizes, *options[leading:])
-    except TypeError:
+        specs = [*map(_spec_of, arrays, places(sym.ARRAYS))]
+        sizes = [*map(tape.standing_for, options[:leading], places(sym.OPTIONS))]
+        constants, sources = _laid_out(plan := planner(*specs, *sizes, *options[leading:]))
+    except Exception:  # NumPy has many ways to refuse a symbol
         return None
-    if sym.FIRST_RESULT + len(tape) > REGISTERS or plan.apart or plan.nbytes > LARGE_PLAN_BYTES:
+    instructions = tuple(tape.instructions)
+    if sym.FIRST_RESULT + len(instructions) > REGISTERS or plan.apart or plan.nbytes > LARGE_PLAN_BYTES:
         return None
-    constants, sources = _laid_out(plan)
-    return _Trace(tuple(tape), Program(Block(*tape), len(tape), len(sources), constants, sources), plan)
+    program = Program(Block(*instructions), len(instructions), len(sources), constants, sources)
+    return _Trace(instructions, program, plan, tape)
+
+
+def _shared(one: Sequence[Instruction], two: Sequence[Instruction]) -> int:
+    """Where the second can take over from the first: at the last guard before which they are the same."""
+    last_guard = 0
+    for index, (first, second) in enumerate(zip(one, two, strict=False)):
+        last_guard = index if second.code <= sym.UNEQUAL else last_guard
+        if first != second:
+            break
+    return last_guard
 
 
 def _extended(series: Series, trace: _Trace) -> Series:
     traces = sorted([*series.traces, trace], key=attrgetter("instructions"))
-    programs = [traces[0].program]
-    for before, after in pairwise(traces):
-        differs = (one != two for one, two in zip(before.instructions, after.instructions, strict=False))
-        programs.append(after.program._replace(shared=next(compress(count(), differs), 0)))
+    shared = [0, *(_shared(one.instructions, two.instructions) for one, two in pairwise(traces))]
+    programs = [each.program._replace(shared=length) for each, length in zip(traces, shared, strict=True)]
     (shape, _, dtype), nbytes = trace.plan.result, trace.plan.nbytes + 2 * trace.program.instructions.nbytes
     return Series(series.misses, tuple(traces), Block(*programs), len(shape), dtype, nbytes)
 
@@ -116,6 +127,7 @@ def count_miss(planner: Any, options: tuple[Any, ...], arrays: tuple[Any, ...], 
     root = sqrt(next(series.misses))
     is_due = root > 1 and root.is_integer() and len(series.traces) < MOST_TRACES
     has_dense_result = arrays[-1] is None or arrays[-1].flags.c_contiguous  # no trace checks that elements lie apart
-    if is_due and has_dense_result and (trace := _traced(planner, options, arrays)):
+    trace = _traced(planner, options, arrays) if is_due and has_dense_result else None
+    if trace and all(trace.instructions != known.instructions for known in series.traces):
         TABLES.keep(SERIES, key, _extended(series, trace))
         REPLAYS[planner] = Replay(replayer().address, SIZE_OPTIONS[planner], SERIES)

@@ -18,8 +18,9 @@ from .system import external
 DATA, NDIM, SHAPE, STRIDES, BASE, DESCR, FLAGS = range(7)  # of an array
 DESCR_CODES, ITEM_SIZE = 1, 3  # of a dtype; the codes are its kind, character, byte order and number
 LENGTH = FLOAT_BITS = 0  # of a tuple or bytes, and of a float
-_HEADER = object.__basicsize__
-HEADER_WORDS = _HEADER // 8
+TYPE = -1  # the header's last word
+HEADER = object.__basicsize__
+BYTES_DATA = bytes.__basicsize__ - 1  # the offset of the first byte
 _METH_FASTCALL = 0x80
 
 as_int, from_int = external("PyLong_AsLongLong"), external("PyLong_FromLongLong")
@@ -27,18 +28,20 @@ tuple_item, list_item = external("PyTuple_GetItem"), external("PyList_GetItem")
 hold, release = external("Py_IncRef"), external("Py_DecRef")
 new_bytes, bytes_data = external("PyBytes_FromStringAndSize"), external("PyBytes_AsString")
 new_tuple, set_item, tuple_slice = external("PyTuple_New"), external("PyTuple_SetItem"), external("PyTuple_GetSlice")
-look_up, call_with = external("PyDict_GetItemWithError"), external("PyObject_CallObject")
+look_up, get_item = external("PyDict_GetItemWithError"), external("PyObject_GetItem")
+call_with, error = external("PyObject_CallObject"), external("PyErr_Occurred")
+new_list, append, get_attribute = external("PyList_New"), external("PyList_Append", I32), external("PyObject_GetAttr")
 as_int_or_minus_one, clear_error = external("PyLong_AsLongLongAndOverflow"), external("PyErr_Clear")
 
 
 @op
 def fields(python_object: Any) -> Any:
-    return at(python_object + _HEADER, I64)
+    return at(python_object + HEADER, I64)
 
 
 @op
 def type_of(python_object: Any) -> Any:
-    return fields(python_object)[-1]
+    return fields(python_object)[TYPE]
 
 
 @op

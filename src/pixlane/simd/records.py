@@ -25,7 +25,7 @@ Float64s = Annotated[Any, F64]
 
 _OVERHEAD = 256  # bytes of Python objects around a block or an array
 _first_word = struct.Struct("q").unpack_from
-_as_float, _error = external("PyFloat_AsDouble", F64), external("PyErr_Occurred")
+_as_float = external("PyFloat_AsDouble", F64)
 
 
 class _FloatFields(dict[type, int]):
@@ -70,6 +70,10 @@ class Block:
     @property
     def fields(self) -> list[Any]:
         return [field for record in self.records for field in record]
+
+    @property
+    def has_stand_ins(self) -> bool:
+        return any(field.has_stand_ins if type(field) is Block else isinstance(field, StandIn) for field in self.fields)
 
     @property
     def words(self) -> Sequence[int]:
@@ -129,7 +133,7 @@ def packer() -> Callable[..., int]:
                 words[index + 1], size = word_and_size(types, value)
                 total += size
         words[0] = total
-        if _error():
+        if py.error():
             py.release(packed)
             return 0
         return packed
@@ -143,7 +147,7 @@ def invoker() -> Callable[..., int]:
         types, words = py.known(context), stack(I64, 9)
         for index in range(count):
             words[index], _ = word_and_size(types, at(arguments, I64)[index])
-        if _error():
+        if py.error():
             return 0
         return py.from_int(
             call(words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7], words[8])

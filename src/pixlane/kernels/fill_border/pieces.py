@@ -56,7 +56,7 @@ def _lookup_of(
     if max(steps) >= PAGE or max(steps[1:]) > max(FARTHEST_PIXELS, math.prod(shape[2:]) * size):
         return None
     inside = offsets_of(shape, strides).reshape(*shape[:2], -1)
-    y, x = (source_indices[-pair[0], n + pair[1], n, mode] for pair, n in zip(widths, shape, strict=False))
+    y, x = (source_indices(-pair[0], n + pair[1], n, mode) for pair, n in zip(widths, shape, strict=False))
     low, high, offsets = int(inside.min()), int(inside.max()), inside[y[:, None], x]
     if high - low + size < SHORTEST_ROW or offsets.size * size < VECTOR:
         return None

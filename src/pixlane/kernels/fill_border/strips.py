@@ -60,13 +60,13 @@ def source_indices(start: int, stop: int, n: int, mode: str) -> np.ndarray:
 
 @Remembered
 def _edge_rows(top: int, bottom: int, n: int, mode: str) -> np.ndarray:
-    rows = np.concatenate([source_indices[-top, 0, n, mode], source_indices[n, n + bottom, n, mode]])
+    rows = np.concatenate([source_indices(-top, 0, n, mode), source_indices(n, n + bottom, n, mode)])
     return np.where(2 * rows < n, rows, rows - n)
 
 
 def edge_rows(top: int, bottom: int, n: int, mode: str) -> np.ndarray:
     """The source rows of the top border and then of the bottom one. Those in the lower half count from the end."""
-    return _edge_rows[int(top), int(bottom), int(min(n, 2 * max(top, bottom) + 2)), mode]
+    return _edge_rows(int(top), int(bottom), int(min(n, 2 * max(top, bottom) + 2)), mode)
 
 
 def _pattern_pixels(target: Row) -> int:
@@ -84,7 +84,7 @@ def _pattern(values: bytes, planes: int, size: int) -> np.ndarray:
 def pattern_for(target: Row, value: np.ndarray) -> np.ndarray:
     """The rows of constants that are copied from, as bytes. If channels lie in planes, each value has a row."""
     size = _pattern_pixels(target) * int(target.channels) * target.itemsize
-    return _pattern[value.tobytes(), 1 if target.channels > 1 else value.size, size]
+    return _pattern(value.tobytes(), 1 if target.channels > 1 else value.size, size)
 
 
 def _runs(reading: int, size: int, is_large: bool) -> Strip:
@@ -105,18 +105,18 @@ def _whole_rows(reading: int, reads: Row, writes: Row) -> Strip:
 def constant_strip(writes: Row, is_large: bool) -> Strip:
     if writes.is_dense and writes.size <= PATTERN_BYTES:
         return _runs(FROM_PATTERN, writes.size, is_large)
-    return _whole_rows[FROM_PATTERN, Row.dense(min(writes.pixels, _pattern_pixels(writes)), *writes[1:3]), writes]
+    return _whole_rows(FROM_PATTERN, Row.dense(min(writes.pixels, _pattern_pixels(writes)), *writes[1:3]), writes)
 
 
 def inner_strip(source: Row, writes: Row, is_large: bool) -> Strip:
     if source.is_dense and writes.is_dense:
         return _runs(FROM_SOURCE, writes.size, is_large)
-    return _whole_rows[FROM_SOURCE, source, writes]
+    return _whole_rows(FROM_SOURCE, source, writes)
 
 
 @Remembered
 def _side(source: Row, writes: Row, start: int, left: int, right: int, mode: str) -> Strip:
-    columns = source_indices[start, start + writes.pixels, source.pixels, mode]
+    columns = source_indices(start, start + writes.pixels, source.pixels, mode)
     if source.size < WINDOW:  # too short to look up in, unlike the row of the result
         return _staged(FROM_RESULT, writes._replace(pixels=left + source.pixels + right), left + columns, writes)
     return _staged(FROM_SOURCE, source, columns, writes)
@@ -130,5 +130,5 @@ def side_strip(source: Row, writes: Row, is_right: bool, sides: tuple[int, int],
     unread = 0 if reads_both_ends else max(n - reach, 0)
     rows = Row(*map(int, (n - unread, *source[1:]))), Row(*map(int, writes))
     start = n - unread + sides[1] - writes.pixels if is_right else -sides[0]
-    strip = _side[*rows, int(start), int(sides[0]), int(sides[1]), mode]
+    strip = _side(*rows, int(start), int(sides[0]), int(sides[1]), mode)
     return strip._replace(offset=unread * source.pixel_stride) if is_right != (mode == "wrap") else strip

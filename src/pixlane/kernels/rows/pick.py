@@ -188,7 +188,7 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
 def looked_up(source: Row, columns: np.ndarray, is_zero: np.ndarray | None = None) -> Stage:
     """`pick_stage` by lookups, for a source that holds a window and a target that fills a vector."""
     size = len(columns) * source.channels * source.itemsize
-    pixel, within, _ = _places[len(columns), *source[1:3], source.channel_stride]
+    pixel, within, _ = _places(len(columns), *source[1:3], source.channel_stride)
     if is_zero is not None:
         within = np.where(is_zero.take(pixel), ZERO, within)
     program = plan_program(columns.astype(np.int32), source.pixel_stride, pixel, within, source.extent)

@@ -212,7 +212,7 @@ def ending_stage(
 
     A result that `is_large` would not stay in the cache, so its planes are written past it where that is possible.
     """
-    starts, patterns, terms, is_quick, _ = _step_tables[how, source_channels, plane_stride is not None]
+    starts, patterns, terms, is_quick, _ = _step_tables(how, source_channels, plane_stride is not None)
     channels, pixels = len(how.order), max(pixels, least_pixels(how.dtype))
     pixel_bytes, vector_bytes = (
         (how.dtype.itemsize * channels, VECTOR) if plane_stride is None else (how.dtype.itemsize, plane_stride)

@@ -1,7 +1,6 @@
 """The two halves of a resize, each planned once for all images that share it."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +41,7 @@ class Down(NamedTuple):
     vertical: Vertical
     start: int  # the first source row that is read
     rows: int  # that pass through the stages
-    taps: float  # that the vertical pass adds, with some for its other work
+    taps: int  # that the vertical pass adds, with one for its other work
     nbytes: int
 
 
@@ -57,7 +56,7 @@ def axes_for(recipe: Recipe, source: Sequence[int], size: Sequence[int]) -> tupl
     shrinks = grows = height != new_height or width != new_width  # so that more images share their axes
     if recipe.method == "area":
         shrinks, grows = new_height < height or new_width < width, new_height > height or new_width > width
-    return _axes[recipe, height, new_height, shrinks, grows], _axes[recipe, width, new_width, shrinks, grows]
+    return _axes(recipe, height, new_height, shrinks, grows), _axes(recipe, width, new_width, shrinks, grows)
 
 
 def _uncached(axis: Axis) -> int:
@@ -65,8 +64,14 @@ def _uncached(axis: Axis) -> int:
     return axis.nbytes if axis.nbytes > CACHE_BYTES // 2 else 0
 
 
-@lru_cache(4096)
-def _passes(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool, is_turned: bool) -> tuple[Passes, Pass]:
+class _BothPasses(NamedTuple):
+    across: Passes
+    down: Pass
+    nbytes: int = 0
+
+
+@Remembered
+def _passes(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool, is_turned: bool) -> _BothPasses:
     """The horizontal and the vertical pass as they are run. The arguments are those of the image as it is meant."""
     _, first, second = arithmetic_for(recipe, y, x, vertical_first)
     square = recipe.squares[max(y.taps, x.taps)] if y.taps <= 4 >= x.taps else 0
@@ -77,7 +82,7 @@ def _passes(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool, is_turne
     across, down = (second, first) if vertical_first else (first, second)
     limits = (1, STEPPED_READS, LOOKED_UP_READS) if across.form is down.form else (1, LOOKED_UP_READS)
     reads = next((limit for limit in limits if reads <= limit), 2)
-    return Passes(across, vertical_first, down.form, square, reads, y.halves and x.halves), down
+    return _BothPasses(Passes(across, vertical_first, down.form, square, reads, y.halves and x.halves), down)
 
 
 def completed(way: Way, ends: Ends, height: int) -> Across:
@@ -123,7 +128,7 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
             args = Block(Rows(args, -first_row, axis.n - 1 - first_row))
         vertical = Vertical(args, table.first, table.taps, rows)
     block = Block(vertical)
-    work = len(vertical.rows) or stop - start, (stop - start) * (axis.taps + 1) * 0.6
+    work = len(vertical.rows) or stop - start, (stop - start) * (axis.taps + 1)
     return Down(block, vertical, first_row - origin, *work, block.nbytes + _uncached(axis))
 
 
@@ -135,10 +140,10 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = F
         repeats = (is_sparse or is_far) and vertical.m >= (1.2 if is_far else 3) * vertical.n
     else:
         one, two = (horizontal, vertical) if is_turned else (vertical, horizontal)
-        passes, how = _passes(recipe, one.traits, two.traits, is_vertical_first(recipe, one, two), is_turned)
-    across = _across[x, passes, ends, bottom - top if bottom - top < MAX_BLOCK else MAX_BLOCK, repeats]
-    down = _down[y, how, across.reading]
-    work = across.work * down.rows + across.tap_work * down.taps
+        passes, how, _ = _passes(recipe, one.traits, two.traits, is_vertical_first(recipe, one, two), is_turned)
+    across = _across(x, passes, ends, bottom - top if bottom - top < MAX_BLOCK else MAX_BLOCK, repeats)
+    down = _down(y, how, across.reading)
+    work = across.work * down.rows + 0.6 * across.tap_work * down.taps
     needs_no_tables = passes and passes.halves and recipe.itemsize <= 2
     return across, down, NANOSECONDS_PER_BYTE * (work / 2 if needs_no_tables else work)
 

@@ -115,7 +115,7 @@ def _places(outputs: int, channels: int, taps: int, kind: Kind, lanes: int) -> _
 def plan_pairs(table: Table, how: Pass, pixels: int, channels: int) -> tuple[Block, int, int]:
     """The lookups for a dense row of `pixels`, the bytes that they read, and the elements that they make."""
     form, outputs, lanes = how.form, len(table.first), VECTOR // how.form.sums.size
-    places = _places[outputs, channels, table.taps, form.src, lanes]
+    places = _places(outputs, channels, table.taps, form.src, lanes)
     pixel_bytes, weights, within = channels * form.src.size, taps_for(table, how).weights, places.within
     if form.sums.is_float:
         weights = weights * np.array([2.0**-16 if form.src is I16 else 1, table.taps - 1], weights.dtype)

@@ -235,7 +235,7 @@ def plan_route(before: Sequence[Stage], line: Line, after: Sequence[Stage], heig
 
 
 def scratch_for(route: Route, down: Vertical) -> int:
-    return route.held + route.held_pitch * min(down.taps - 1 + route.refill, len(down.rows))
+    return route.held + route.held_pitch * min(down.taps - 1 + route.refill, down.rows.size)
 
 
 def shared_step(
@@ -246,7 +246,7 @@ def shared_step(
     The operands are the `sources`, one in all or one for each image, and then the destination.
     """
     blocks = -(-pipe.height // pipe.block)
-    block = -(-pipe.height // (blocks + (blocks * batch * planes & 1)))  # an even number of equal items shares well
+    block = -(-pipe.height // (blocks + blocks * batch * planes % 2))  # an even number of equal items shares well
     blocks = -(-pipe.height // block)
     job = _Job(Block(pipe), 0, sources > 1, planes, blocks, block, sources, *strides, _CONSECUTIVE)
     items = batch * planes * blocks

@@ -1,15 +1,14 @@
 """From options and the arrays' geometry to the plan that resizes them."""
 
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.caches import TABLES, Remembered
-from ...runtime.checks import MAX_SIDE, as_layout, as_nchw, as_size
-from ...runtime.dispatch import types_of
+from ...runtime.caches import Remembered
+from ...runtime.checks import as_layout, as_nchw, as_size
 from ...runtime.plan import Plan, Spec, output
+from ...runtime.tracing import traceable
 from ..rows.copy import copy_step
 from ..rows.pick import MANY_PLANES, are_dense
 from ..rows.planar import travel_together
@@ -35,23 +34,16 @@ class _Destination(NamedTuple):
     strides: tuple[int, int]  # of images and of planes
 
 
-@lru_cache(256)
-def _destination(
-    shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, layout: str, src_w: int, src_c: int
-) -> _Destination:
-    batch, channels, height, width = as_nchw(shape, layout, 1)
-    dst_n, dst_c, dst_h, dst_w = as_nchw(strides, layout, 0)
-    row = Row(width, channels, dtype.itemsize, dst_w, dst_c)
-    if channels < 2 or not travel_together(row._replace(pixel_stride=src_w, channel_stride=src_c), row, DEEP):
-        row = row._replace(channels=1, channel_stride=0)
-    planes = channels // row.channels
-    return _Destination(Spec(shape, strides, dtype), row, height, dst_h, batch, planes, (dst_n, dst_c))
-
-
-def _destination_for(src: Any, dst: Any, layout: str) -> _Destination:
-    _, src_c, _, src_w = as_nchw(src.strides, layout, 0)
-    is_dense = src_c == src.dtype.itemsize  # other strides do not matter there, and would change with the size
-    return _destination(dst.shape, dst.strides, dst.dtype, layout, src_w * is_dense, src_c * is_dense)
+def _destination_for(dst: Any, layout: str, src_c: int, src_w: int) -> _Destination:
+    """It depends on the source's strides along the channels and the width."""
+    batch, channels, height, width = as_nchw(dst.shape, layout, 1)
+    dst_n, dst_c, dst_h, dst_w = as_nchw(dst.strides, layout, 0)
+    size = dst.dtype.itemsize
+    row = Row(width, channels, size, dst_w, dst_c)
+    if channels < 2 or not travel_together(Row(width, channels, size, src_w, src_c), row, DEEP):
+        row = Row(width, 1, size, dst_w, 0)
+    result = Spec(dst.shape, dst.strides, dst.dtype)
+    return _Destination(result, row, height, dst_h, batch, channels // row.channels, (dst_n, dst_c))
 
 
 def _pays_to_turn(y: Span, x: Span) -> bool:
@@ -83,14 +75,14 @@ def _joined(
 
 def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
     """Plan checked arguments. `dst` holds just the outputs of the two spans."""
-    row, to = layout.index("H"), _destination_for(src, dst, layout)
+    src_n, src_c, src_h, src_w = strides = as_nchw(src.strides, layout, 0)
+    row, to = layout.index("H"), _destination_for(dst, layout, src_c, src_w)
     if not to.batch * to.planes:
         return Plan([], to.spec)
     if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
         return Plan((copy_step(dst),), to.spec, name="nearest")
     if to.batch * to.planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
         return plan
-    src_n, src_c, src_h, src_w = strides = as_nchw(src.strides, layout, 0)
     if 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x):
         column = to.row._replace(pixels=to.height, pixel_stride=to.pitch)
         to = to._replace(row=column, height=to.row.pixels, pitch=to.row.pixel_stride)
@@ -106,7 +98,7 @@ def _axis_of(kind: type, sampling: Sampling, is_graded: bool) -> Axis:
 
 def plan_samplings(src: Any, dst: Any, recipe: Recipe, layout: str, down: Sampling, across: Sampling) -> Plan:
     """Plan checked arguments whose taps lie where `resize` has no option to put them."""
-    y, x = (_axis_of[type(sampling), sampling, recipe.is_fixed] for sampling in (down, across))
+    y, x = (_axis_of(type(sampling), sampling, recipe.is_fixed) for sampling in (down, across))
     return plan_spans(src, dst, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))
 
 
@@ -115,45 +107,11 @@ def resized_shape(shape: tuple[int, ...], layout: str, size: tuple[int, int]) ->
     return shape[:row] + size + shape[row + 2 :]
 
 
-class _Series(NamedTuple):
-    """Calls on pictures that differ only in height and width, as a data set's do. The first checks for all."""
-
-    recipe: Recipe
-    size: tuple[int, int]
-    to: _Destination
-    channel_stride: int
-    nbytes: int = 0
-
-    def plan(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> Plan | None:
-        """None for a picture that is out of range, transposed, or of the result's own size."""
-        source = shape[:2]
-        if min(source) < 1 or max(source) > MAX_SIDE or abs(strides[0]) < abs(strides[1]) or source == self.size:
-            return None
-        y, x = axes_for(self.recipe, source, self.size)
-        strides = 0, self.channel_stride, strides[0], strides[1]
-        return _joined(self.recipe, (y, 0, y.m, 0), (x, 0, x.m, 0), source[1], strides, self.to, False)
-
-
-_SERIES: dict[Hashable, _Series] = {}
-TABLES.caches.append(_SERIES)
-
-
-def plan_resize(src: Any, out: Any, *options: Any) -> Plan:
-    """The planner of `resize`. The options are size, layout, and those of `make_recipe`."""
-    shape, strides, dtype = src.shape, src.strides, src.dtype
-    result = out is None or (out.shape, out.strides, out.dtype)
-    key: Hashable = options, types_of(options), dtype, shape[2:], strides[1:], result
-    try:
-        series = _SERIES.get(key)
-    except TypeError:  # an option cannot be hashed, which the checks may accept or explain
-        series, key = None, ()
-    if series and (plan := series.plan(shape, strides)):
-        return plan
-    recipe, size, layout = recipe_for(dtype, *options[2:]), as_size("size", options[0]), as_layout(options[1], shape)
+@traceable(size_options=1)
+def plan_resize(src: Any, out: Any, size: Any, layout: Any, *options: Any) -> Plan:
+    """The planner of `resize`. The other options are those of `make_recipe`."""
+    recipe, size, layout = recipe_for(src.dtype, *options), as_size("size", size), as_layout(layout, src.shape)
     row = layout.index("H")
-    out = output("out", out, resized_shape(shape, layout, size), dtype)
-    is_first_picture = key and not series and layout.startswith("H")
-    if is_first_picture and (to := _destination_for(src, out, layout)).planes:
-        TABLES.keep(_SERIES, key, _Series(recipe, size, to, as_nchw(strides, layout, 0)[1]))
-    y, x = axes_for(recipe, shape[row : row + 2], size)
+    out = output("out", out, resized_shape(src.shape, layout, size), src.dtype)
+    y, x = axes_for(recipe, src.shape[row : row + 2], size)
     return plan_spans(src, out, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))

@@ -145,7 +145,7 @@ def _digit_bytes(taps: Taps, form: Form) -> np.ndarray:
 def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     """The horizontal pass over a dense row of `pixels`."""
     form, outputs, taps = how.form, len(table.first), taps_for(table, how)
-    places = _places[outputs, channels, table.taps, _digits(form)]
+    places = _places(outputs, channels, table.taps, _digits(form))
     words = (_digit_bytes(taps, form).take(places.digits, 1) * places.has_weight).view(f"i{BYTE_RUN}")
     last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
     weights, runs = aligned_take(words, places.words), -(-table.taps // BYTE_RUN)
