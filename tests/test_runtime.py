@@ -156,6 +156,6 @@ def test_brief_calls_are_shared_only_in_a_streak():
     def is_shared(parts, now):
         return invoke(decision(), words, parts, round(now * 1e6), threads.LEAST_STREAK)
 
-    assert (is_shared(13, 11.0), is_shared(12, 11.0)) == (True, False)
+    assert (is_shared(14, 11.0), is_shared(13, 11.0)) == (True, False)
     assert [is_shared(2, 10.00001) for _ in range(6)] == [False] * 3 + [True] * 3
     assert not is_shared(2, 10.001)

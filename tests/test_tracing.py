@@ -183,14 +183,16 @@ def test_a_replay_makes_missing_tables_and_passes_their_errors_on(planned):
         dispatch.call(planner, (13,), (None,))
 
 
-def test_a_size_that_keeps_coming_becomes_a_recent_call(rng, planned):
+def test_a_size_that_keeps_coming_becomes_a_recent_call(rng, planned, threads):
     image = noise(rng, (50, 60), "uint8")
     px.resize(image[:40], (20, 20))
-    planned.clear()
-    for _ in range(30):
-        px.resize(image[:41], (20, 20))
-    assert len(planned) == 3
-    assert any(call.ready and call.ready.owner is planned[-1] for call in dispatch._GLOBALS.recent)
+    for count, launches in [(1, 3), (2, 1)]:
+        threads(count)
+        planned.clear()
+        for _ in range(30):
+            px.resize(image[:41], (20, 20))
+        assert len(planned) == launches
+        assert any(call.ready and call.ready.owner is planned[-1] for call in dispatch._GLOBALS.recent)
 
 
 def test_threads_replay_while_the_caches_are_cleared(rng, planned, monkeypatch):

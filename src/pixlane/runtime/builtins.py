@@ -170,7 +170,7 @@ def repeater() -> Callable[..., int]:
         if result > 0:
             ready = py.held(recent.ready)
         elif result == 0 and used:
-            ready = replayed(context, known, given, place, digest)
+            ready = replayed(context, known, given, place, digest + given.thread_setting)
             result = -1 if py.error() else 0
         if ready:
             result = result_of(types, known, given, py.unpacked(Ready, ready))

@@ -11,7 +11,7 @@ from .caches import Remembered
 from .checks import check_output
 from .pool import Header, Step, whole_plans
 
-PART_NANOSECONDS = 8_000  # a worker that is awake pays from about twice this much work
+PART_NANOSECONDS = 8_000  # a worker that is awake pays from about this much work
 LARGE_PLAN_BYTES = 256 << 10  # such a plan is too costly to make twice
 
 
@@ -65,7 +65,7 @@ def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 def parts_for(items: int, nanoseconds: float) -> int:
     """Into how many parts work of about this duration may be cut, if it has that many items."""
-    return math.floor(nanoseconds / PART_NANOSECONDS) or 1 if items > 1 else 1
+    return math.floor(nanoseconds / PART_NANOSECONDS) + 1 if items > 1 else 1
 
 
 def _unexpected(fault: int, *_: Any) -> Exception:

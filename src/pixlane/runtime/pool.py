@@ -53,7 +53,7 @@ PARTS_PER_THREAD = 4
 # About 100 us. Waking a sleeper takes 10 to 30, so back-to-back calls should find workers awake.
 SPIN_TURNS = 4096
 STREAK_SECONDS = 100e-6  # between the calls of a streak, at most
-WAKING_PARTS = 13  # that repay waking a worker
+WAKING_PARTS = 14  # that repay waking a worker
 
 _POOL_BYTES = 8 * (WORKERS + WORKER_WORDS * MAX_THREADS)
 _calloc = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_size_t, ctypes.c_size_t)(("PyMem_RawCalloc", ctypes.pythonapi))
