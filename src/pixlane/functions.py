@@ -11,7 +11,7 @@ from .kernels.min_max.planner import plan_min_max
 from .kernels.quantization.planner import plan_dequantize, plan_quantize, plan_quantize_dynamic, plan_requantize
 from .kernels.roi_align.planner import as_rois, plan_roi_align
 from .kernels.scale.planner import plan_resize
-from .runtime.checks import as_array, check_writable, shown
+from .runtime.checks import as_array, as_pair, check_writable, shown
 from .runtime.dispatch import call
 
 Width = int | tuple[tuple[int, int], tuple[int, int]]
@@ -115,12 +115,12 @@ def multiscale_roi_align(
     return call(plan_roi_align, (*options, (canonical_scale, canonical_level), 1), arrays)
 
 
-def _with_parameters(src: Any, scale: Any, zero_point: Any, out: Any) -> tuple[Any, ...]:
+def _as_arrays(scale: Any, zero_point: Any) -> tuple[np.ndarray, np.ndarray]:
     """They travel as arrays, not as options, so that new values need no new plan."""
     try:
-        return src, asarray(scale), asarray(zero_point), out
+        return asarray(scale), asarray(zero_point)
     except (RuntimeError, ValueError, TypeError):
-        return src, as_array("scale", scale), as_array("zero_point", zero_point), out
+        return as_array("scale", scale), as_array("zero_point", zero_point)
 
 
 def quantize(
@@ -141,7 +141,8 @@ def quantize(
     >>> quantize([0.5, 1.5, 2.7, -2.7], 1, dtype="int8")
     array([ 0,  2,  3, -3], dtype=int8)
     """
-    return call(plan_quantize, (dtype, axis, like), _with_parameters(src, scale, zero_point, out))
+    scale, zero_point = _as_arrays(scale, zero_point)
+    return call(plan_quantize, (dtype, axis, like), (src, scale, zero_point, out))
 
 
 def dequantize(
@@ -154,7 +155,8 @@ def dequantize(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """(src - zero_point) * scale in float32, stored as float16, float32 or float64. `axis` is as for `quantize`."""
-    return call(plan_dequantize, (dtype, axis), _with_parameters(src, scale, zero_point, out))
+    scale, zero_point = _as_arrays(scale, zero_point)
+    return call(plan_dequantize, (dtype, axis), (src, scale, zero_point, out))
 
 
 def requantize(
@@ -166,7 +168,9 @@ def requantize(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """`dequantize` by one (scale, zero_point) and `quantize` by another, in one pass. `dtype` defaults to src's."""
-    return call(plan_requantize, (dtype, quantization, out_quantization), (src, out))
+    before = as_pair("quantization", quantization, "(scale, zero_point)")
+    after = as_pair("out_quantization", out_quantization, "(scale, zero_point)")
+    return call(plan_requantize, (dtype,), (src, *_as_arrays(*before), *_as_arrays(*after), out))
 
 
 def quantize_dynamic(

@@ -268,3 +268,22 @@ def test_runs_beyond_the_caches_give_what_their_parts_give(rng, monkeypatch):
         codes = np.concatenate([px.quantize(part, 0.03, 7) for part in np.array_split(src, 100)])
         assert_same_bytes(px.quantize(src, 0.03, 7), codes)
         assert_same_bytes(px.dequantize(codes, 0.03, 7), (np.float32(codes) - 7) * np.float32(0.03))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        ((0.0, 0), (1, 0), "^quantization's scale is 0.0"),
+        ((1, -1), (1, -1), "^quantization's zero_point is -1; it must be an integer from 0 to 255"),
+        ((1, 200), (1, 200), "^out_quantization's zero_point is 200; it must be an integer from -128 to 127"),
+        ((1, 0), (1e39, 0), "^out_quantization's scale is 1e"),
+        ((1, 0.5), (1, 0), "^quantization's zero_point is 0.5"),
+        ((1, 0), ([1, 2], 0), "^out_quantization's scale is int64 .2,.; it must be a real number"),
+        (1, (1, 0), "^quantization is 1; it must be a pair"),
+    ],
+)
+def test_requantize_names_the_bad_parameter_and_writes_nothing(before, after, message):
+    codes, out = np.ones(9, np.uint8), np.zeros(9, np.int8)
+    with pytest.raises((TypeError, ValueError), match=message):
+        px.requantize(codes, before, after, "int8", out=out)
+    assert not out.any()

@@ -1,7 +1,7 @@
 """The loops that quantize, dequantize and requantize.
 
 A first step leaves each channel's scale and zero point in the workspace, as float32 and int32
-side by side. The loops here take them from there.
+side by side. For requantizing, the source's follow the last channel's.
 """
 
 from collections.abc import Callable
@@ -64,8 +64,16 @@ class Job(NamedTuple):
     run: int  # 0 if a whole chunk shares one
     channels: int
     out_operand: int
-    src_scale: float = 1  # these two are for requantizing
+    src_scale: float = 1  # these two are for requantizing, and filled in from the workspace
     src_zero_point: int = 0
+
+
+@op
+def with_source(how: Conversion, job: Job, workspace: Any) -> Job:
+    if how.src.is_float or how.dst.is_float:
+        return job
+    pair = workspace + 8 * job.channels
+    return job._replace(src_scale=at(pair, F32)[0], src_zero_point=at(pair, I32)[1])
 
 
 def real_values(codes: Vec, scale: Any, zero_point: Any) -> Any:
@@ -212,7 +220,7 @@ def converter(how: Conversion) -> Callable[..., None]:
         return buffer
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
-        job, known = read(Job, args), -1
+        job, known = with_source(how, read(Job, args), workspace), -1
         src_buffer, dst_buffer = scratch, scratch + 8 * (CHUNK + LANES)
         scales = at(scratch + 16 * (CHUNK + LANES), F32)
         zero_points = at(scales + CHUNK + LANES, I32)

@@ -11,7 +11,7 @@ from ...simd.ops import at, cast, clamp, floor, splat
 from ...simd.records import read
 from ..rows.walk import read_number
 
-BAD_SCALE, BAD_ZERO_POINT = 1, 2  # a fault is 4 * channel + one of these
+BAD_SCALE, BAD_ZERO_POINT = 1, 2  # a fault is 4 * the pair's place + one of these
 
 
 class Given(NamedTuple):
@@ -24,6 +24,7 @@ class Given(NamedTuple):
     zero_stride: int
     low: int
     high: int
+    place: int = 0  # of the first channel's pair in the workspace
 
 
 @native
@@ -33,12 +34,13 @@ def given_parameters() -> Callable[..., int]:
         for channel in range(given.channels):
             scale = convert(read_number(arrays[1] + channel * given.scale_stride, given.scale_code), F32)
             zero_point = read_number(arrays[2] + channel * given.zero_stride, given.zero_code)
+            place = given.place + channel
             if not 0 < scale < inf:
-                return 4 * channel + BAD_SCALE
+                return 4 * place + BAD_SCALE
             if not given.low <= zero_point <= given.high or zero_point != floor(zero_point):
-                return 4 * channel + BAD_ZERO_POINT
-            at(workspace, F32)[2 * channel] = scale
-            at(workspace, I32)[2 * channel + 1] = int(zero_point)
+                return 4 * place + BAD_ZERO_POINT
+            at(workspace, F32)[2 * place] = scale
+            at(workspace, I32)[2 * place + 1] = int(zero_point)
         return 0
 
     return task
@@ -47,12 +49,14 @@ def given_parameters() -> Callable[..., int]:
 class Fixed(NamedTuple):
     scale: float
     zero_point: int
+    place: int
 
 
 @native
 def fixed_parameters() -> Callable[..., None]:
     def task(args: int, operands: int, _: int, __: int, ___: int, workspace: int) -> None:
-        at(workspace, F32)[0], at(workspace, I32)[1] = read(Fixed, args)
+        scale, zero_point, place = read(Fixed, args)
+        at(workspace, F32)[2 * place], at(workspace, I32)[2 * place + 1] = scale, zero_point
 
     return task
 

@@ -1,12 +1,13 @@
 """Plans for quantize, dequantize, requantize and quantize_dynamic."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.checks import as_dtype, as_integer, as_quantization, one_of
+from ...runtime.checks import as_dtype, as_integer, one_of
 from ...runtime.kernel import MicroKernel, choose
 from ...runtime.plan import Plan, Spec, output, parts_for
 from ...runtime.pool import Step
@@ -30,6 +31,8 @@ SHORT_MIRROR = 256  # elements; shorter mirrored rows are picked several at a ti
 FLOATS = ("float16", "float32", "float64")
 CODES = ("uint8", "int8", "uint16", "int16")
 LIKES = (None, "onnx", "onnxruntime", "acl", "torch")
+NAMES = ("scale", "zero_point")
+PAIRS_NAMES = tuple(f"{pair}'s {name}" for pair in ("quantization", "out_quantization") for name in NAMES)
 
 # Chosen by the dtypes of the source and the result.
 CONVERSIONS = (
@@ -128,18 +131,13 @@ def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
 
 
 def _conversion_steps(
-    src: Any,
-    dst: Any,
-    axis: int | None,
-    out_operand: int,
-    by_reciprocal: bool = False,
-    source: tuple[float, int] = (1, 0),
+    src: Any, dst: Any, axis: int | None, out_operand: int, by_reciprocal: bool = False
 ) -> list[Step]:
     if not math.prod(src.shape):
         return []
     channels = 1 if axis is None else src.shape[axis]
     walk = _walk(src, dst, axis, channels)
-    job = Job(Block(*walk.dims), len(walk.dims), *walk[1:], channels, out_operand, *source)
+    job = Job(Block(*walk.dims), len(walk.dims), *walk[1:], channels, out_operand)
     items = count_items(walk.dims)
     function = converter(conversion(kind_of(src.dtype), kind_of(dst.dtype), by_reciprocal))
     nanoseconds = (0.04 if walk.pick else 0.02) * math.prod(src.shape) * (src.dtype.itemsize + dst.dtype.itemsize)
@@ -158,11 +156,23 @@ def _parameter_stride(name: str, values: Any, axis: int | None, channels: int) -
     return int(values.strides[0])
 
 
-def _bad_parameter(codes: Kind, fault: int, _: Any, scale: Any, zero_point: Any, __: Any) -> Exception:
-    name, values = ("scale", scale) if fault & 3 == BAD_SCALE else ("zero_point", zero_point)
+def _bad_value(names: Sequence[str], pair: Sequence[Any], codes: Kind, fault: int) -> Exception:
+    name, values = (each[fault & 3 != BAD_SCALE] for each in (names, pair))
     name, value = (f"{name}[{fault >> 2}]", values[fault >> 2]) if values.size > 1 else (name, values.item())
     rule = "finite and positive in float32" if fault & 3 == BAD_SCALE else f"an integer from {codes.min} to {codes.max}"
     return ValueError(f"{name} is {value}; it must be {rule}")
+
+
+def _bad_parameter(codes: Kind, fault: int, _: Any, scale: Any, zero_point: Any, __: Any) -> Exception:
+    return _bad_value(NAMES, (scale, zero_point), codes, fault)
+
+
+def _given_step(
+    pair: Sequence[Any], strides: Sequence[int], codes: Kind, channels: int, place: int = 0, operand: int = 0
+) -> Step:
+    scales, zero_points = (number_code(values.dtype) for values in pair)
+    given = Given(channels, scales, strides[0], zero_points, strides[1], codes.min, codes.max, place)
+    return Step(given_parameters().address, Block(given), 1, 1, operand)
 
 
 def plan_conversion(
@@ -173,25 +183,26 @@ def plan_conversion(
     dtype: np.dtype[Any],
     axis: Any,
     like: Any,
-    source: tuple[float, int] = (1, 0),
+    source: tuple[float, int] | None = None,
 ) -> Plan:
     """Plan for checked dtypes. The scale and the zero point are those of the integers, or the result's if both are."""
     one_of("like", like, LIKES)
     rank = len(src.shape)
     axis = None if axis is None else as_integer("axis", axis, -rank, rank - 1) % rank
     channels = 1 if axis is None else src.shape[axis]
-    strides = [_parameter_stride(*named, axis, channels) for named in (("scale", scale), ("zero_point", zero_point))]
+    strides = [_parameter_stride(*named, axis, channels) for named in zip(NAMES, (scale, zero_point), strict=True)]
     if not any(strides):
         axis, channels = None, min(channels, 1)
     out = output("out", out, src.shape, dtype)
     codes = kind_of(src.dtype if dtype.kind == "f" else dtype)
-    given = Given(
-        channels, number_code(scale.dtype), strides[0], number_code(zero_point.dtype), strides[1], codes.min, codes.max
-    )
-    steps = [Step(given_parameters().address, Block(given), 1, 1)]
-    steps += _conversion_steps(src, out, axis, 3, like == "torch", source)
+    steps = [_given_step((scale, zero_point), strides, codes, channels)]
+    if source:
+        steps.append(Step(fixed_parameters().address, Block(Fixed(*source, channels)), 1, 1))
+    steps += _conversion_steps(src, out, axis, 3, like == "torch")
     name = choose(CONVERSIONS, (src.dtype, dtype)).name
-    return Plan(steps, Spec(out.shape, out.strides, dtype), SCRATCH, 8 * channels, partial(_bad_parameter, codes), name)
+    return Plan(
+        steps, Spec(out.shape, out.strides, dtype), SCRATCH, 8 * channels + 8, partial(_bad_parameter, codes), name
+    )
 
 
 @traceable()
@@ -207,13 +218,23 @@ def plan_dequantize(src: Any, scale: Any, zero_point: Any, out: Any, dtype: Any,
 
 
 @traceable()
-def plan_requantize(src: Any, out: Any, dtype: Any, quantization: Any, out_quantization: Any) -> Plan:
+def plan_requantize(src: Any, *rest: Any) -> Plan:
+    """The planner for the arrays (src, its scale and zero point, the result's, out) and the option dtype."""
+    *parameters, out, dtype = rest
     as_dtype("src's dtype", src.dtype, CODES)
     out = output("out", out, src.shape, src.dtype if dtype is None else as_dtype("dtype", dtype, CODES))
-    source = as_quantization("quantization", quantization, src.dtype)
-    target = Block(Fixed(*as_quantization("out_quantization", out_quantization, out.dtype)))
-    steps = [Step(fixed_parameters().address, target, 1, 1), *_conversion_steps(src, out, None, 1, source=source)]
-    return Plan(steps, Spec(out.shape, out.strides, out.dtype), SCRATCH, 8)
+    for name, values in zip(PAIRS_NAMES, parameters, strict=True):
+        if values.shape or not number_code(values.dtype):
+            raise TypeError(f"{name} is {values.dtype} {values.shape}; it must be a real number")
+    kinds = kind_of(src.dtype), kind_of(out.dtype)
+    steps = [_given_step(parameters[2 * side :][:2], (0, 0), kinds[side], 1, 1 - side, 2 * side) for side in (0, 1)]
+
+    def explain(fault: int, _: Any, *arrays: Any) -> Exception:
+        side = 1 - (fault >> 2)  # the source's pair comes second in the workspace
+        return _bad_value(PAIRS_NAMES[2 * side :], arrays[2 * side :], kinds[side], fault)
+
+    steps += _conversion_steps(src, out, None, 5)
+    return Plan(steps, Spec(out.shape, out.strides, out.dtype), SCRATCH, 16, explain)
 
 
 def _infinite_source(*_: Any) -> Exception:
