@@ -34,7 +34,7 @@ def given_parameters() -> Callable[..., int]:
         for channel in range(given.channels):
             scale = convert(read_number(arrays[1] + channel * given.scale_stride, given.scale_code), F32)
             zero_point = read_number(arrays[2] + channel * given.zero_stride, given.zero_code)
-            place = given.place + channel
+            place: int = given.place + channel
             if not 0 < scale < inf:
                 return 4 * place + BAD_SCALE
             if not given.low <= zero_point <= given.high or zero_point != floor(zero_point):

@@ -157,7 +157,7 @@ def _parameter_stride(name: str, values: Any, axis: int | None, channels: int) -
 
 
 def _bad_value(names: Sequence[str], pair: Sequence[Any], codes: Kind, fault: int) -> Exception:
-    name, values = (each[fault & 3 != BAD_SCALE] for each in (names, pair))
+    name, values = (names[0], pair[0]) if fault & 3 == BAD_SCALE else (names[1], pair[1])
     name, value = (f"{name}[{fault >> 2}]", values[fault >> 2]) if values.size > 1 else (name, values.item())
     rule = "finite and positive in float32" if fault & 3 == BAD_SCALE else f"an integer from {codes.min} to {codes.max}"
     return ValueError(f"{name} is {value}; it must be {rule}")
