@@ -146,7 +146,7 @@ def test_opcheck_and_gradcheck(rng, memory_format):
         torch.ops.pixlane.roi_align_backward.default,
         (torch.ones(2, 3, 2, 3), rois, [2, 3, 8, 9, 2, 3, 4, 4], [True, False], *settings),
     )
-    torch.library.opcheck(torch.ops.pixlane.interpolate.default, (maps[0], 5, 13, [0.0, 0.0], "bicubic", False, True))
+    torch.library.opcheck(torch.ops.pixlane.interpolate.default, (maps[0], 5, 13, 0.0, 0.0, "bicubic", False, True))
     assert torch.autograd.gradcheck(lambda *maps: torch.ops.pixlane.roi_align(list(maps), rois, 2, 3, *settings), maps)
     assert torch.autograd.gradcheck(lambda x: pt.interpolate(x, scale_factor=1.7, mode="bilinear"), maps[:1])
 

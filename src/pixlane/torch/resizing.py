@@ -21,42 +21,45 @@ _MODES |= {mode: (mode, "half_pixel") for mode in ("bilinear", "bicubic", "lancz
 _DTYPES = (torch.uint8, torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 # A factor of 0 stands for the ratio of the sizes.
-_SCHEMA = "(Tensor input, SymInt height, SymInt width, float[] factors, str mode, bool corners, bool antialias)"
+_SCHEMA = (
+    "(Tensor input, SymInt height, SymInt width, float down, float across, str mode, bool corners, bool antialias)"
+)
 
 
-def _plan(src: Any, out: Any, factors: tuple[float, float], mode: str, corners: bool, antialias: bool) -> Plan:
+def _plan(src: Any, out: Any, down: float, across: float, mode: str, corners: bool, antialias: bool) -> Plan:
     method, coordinates = _MODES[mode]
     recipe = recipe_for(
         src.dtype, method, antialias, "align_corners" if corners else coordinates, None, 0, None, None, "torch"
     )
     as_layout("NCHW", src.shape, "input")
-    sides = zip(src.shape[2:], as_size("size", out.shape[2:]), factors, strict=True)
+    sides = zip(src.shape[2:], as_size("size", out.shape[2:]), (down, across), strict=True)
     y, x = (recipe.sampling(n, m, True, True, 1 / factor if factor and not corners else 0) for n, m, factor in sides)
     return plan_samplings(src, out, recipe, "NCHW", y, x)
 
 
 def _resized(input: Tensor, height: int, width: int, dtype: torch.dtype) -> Tensor:
-    return empty_like(input, (*input.shape[:2], height, width), dtype, is_channels_last(input))
+    batch, channels, _, _ = input.shape
+    return empty_like(input, (batch, channels, height, width), dtype, is_channels_last(input))
 
 
 def _fake(input: Tensor, height: int, width: int, *_: Any) -> Tensor:
     return _resized(input, height, width, input.dtype)
 
 
-def _resize(input: Tensor, height: int, width: int, factors: list[float], *settings: Any) -> Tensor:
+def _resize(input: Tensor, height: int, width: int, *settings: Any) -> Tensor:
     out = on_huge_pages(_resized(input, height, width, computed_as(input.dtype)))
-    call(_plan, (tuple(factors), *settings), (as_array(input), out.numpy()))
+    call(_plan, settings, (as_array(input), out.numpy()))
     return out.to(input.dtype) if input.dtype is torch.bfloat16 else out
 
 
 def _spread(
-    grad: Tensor, height: int, width: int, factors: list[float], mode: str, corners: bool, antialias: bool
+    grad: Tensor, height: int, width: int, down: float, across: float, mode: str, corners: bool, antialias: bool
 ) -> Tensor:
     """An op of its own, because some of torch's backward ops cannot be traced with symbolic sizes."""
     wide = grad.to(torch.promote_types(grad.dtype, torch.float32))
     shape = *grad.shape[:2], height, width
     aten = torch.ops.aten
-    scales = [factor or None for factor in factors]
+    scales = down or None, across or None
     if mode == "area":
         found = aten._adaptive_avg_pool2d_backward(wide, wide.new_empty(shape))
     elif mode.startswith("nearest"):
@@ -74,7 +77,7 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _backward(transposed: str, ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-    return getattr(torch.ops.pixlane, transposed)(grad, *ctx.arguments), *[None] * 6
+    return getattr(torch.ops.pixlane, transposed)(grad, *ctx.arguments), *[None] * 7
 
 
 # Both are linear, so each is the other's backward pass.
@@ -83,7 +86,7 @@ register(f"interpolate_backward{_SCHEMA} -> Tensor", _spread, _fake, partial(_ba
 
 
 def _both(name: str, value: Any) -> Any:
-    pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
+    pair = value if isinstance(value, (list, tuple)) else (value, value)
     if len(pair) != 2:
         raise ValueError(f"{name} is {value}; for 4-D input it must be one number or two")
     return pair
@@ -115,5 +118,5 @@ def interpolate(
         size = [math.floor(input.shape[2 + axis] * given[axis]) for axis in range(2)]
         factors = factors if recompute_scale_factor or mode == "area" else [float(factor) for factor in given]
     return torch.ops.pixlane.interpolate.default(
-        input, *_both("size", size), factors, mode, bool(align_corners), antialias
+        input, *_both("size", size), *factors, mode, bool(align_corners), antialias
     )

@@ -28,12 +28,14 @@ def as_array(tensor: Tensor) -> Any:
 
 
 def is_channels_last(tensor: Tensor) -> Any:
-    return tensor.shape[1] > 1 and tensor.stride(1) < tensor.stride(3)  # of slices too
+    strides = tensor.stride()
+    return strides[1] < strides[3] and tensor.shape[1] > 1  # of slices too
 
 
 def empty_like(tensor: Tensor, shape: Sequence[Any], dtype: torch.dtype, channels_last: bool) -> Tensor:
-    memory_format = torch.channels_last if channels_last else torch.contiguous_format
-    return torch.empty(shape, dtype=dtype, device=tensor.device, memory_format=memory_format)
+    if channels_last:
+        return torch.empty(shape, dtype=dtype, device=tensor.device, memory_format=torch.channels_last)
+    return tensor.new_empty(shape, dtype=dtype)
 
 
 def on_huge_pages(result: Tensor) -> Tensor:
