@@ -66,6 +66,7 @@ JOBS = {
         "uint8",
         lambda x: px.resize(x, (64, 64 * x.shape[1] // len(x) + 1), method="bicubic"),
     ),
+    "resize to NumPy's integers": ("uint8", lambda x: px.resize(x, tuple(np.array(x.shape[:2]) // 2), like="opencv")),
     "resize nearest": ("int16", lambda x: px.resize(x, (150, 100), method="nearest")),
     "resize planes": ("float32", lambda x: px.resize(x.transpose(2, 0, 1), (50, 60), method="area", layout="CHW")),
     "resize like opencv": ("uint8", lambda x: px.resize(x, (100, 100), like="opencv")),
@@ -192,7 +193,7 @@ def test_a_size_that_keeps_coming_becomes_a_recent_call(rng, planned, threads):
         for _ in range(30):
             px.resize(image[:41], (20, 20))
         assert len(planned) == launches
-        assert any(call.ready and call.ready.owner is planned[-1] for call in dispatch._GLOBALS.recent)
+        assert any(call.ready and call.ready.owner[0] is planned[-1] for call in dispatch._GLOBALS.recent)
 
 
 def test_threads_replay_while_the_caches_are_cleared(rng, planned, monkeypatch):

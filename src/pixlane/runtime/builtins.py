@@ -10,10 +10,10 @@ from ..simd import cpython as py
 from ..simd.kinds import F64, I32, I64
 from ..simd.language import inline, native
 from ..simd.ops import address_of, at
-from ..simd.records import block_address, read
+from ..simd.records import first_record, read
 from ..simd.system import call, external, stack
 from .description import KEY_WORDS, describe_call, mixed
-from .pool import LAST_END, POOL, WORK, Header, hire, most_parts, run_steps, worth_sharing
+from .pool import LAST_END, POOL, WORK, Header, hire, run_steps, shareable_parts, worth_sharing
 from .replay import REPLAYS, Ready, Replay
 
 RECENT_BITS = 6  # of a place in the list of recent calls
@@ -72,13 +72,14 @@ def seconds(known: Globals) -> Any:
 
 
 @inline
-def run_plan(known: Globals, plan: Header, arrays: int, out: int, threads: int, least_streak: int) -> int:
+def run_plan(known: Globals, ready: Ready, arrays: int, out: int, threads: int, least_streak: int) -> int:
     """Run it without the GIL, on up to so many threads, and return its fault. `out` stands in for the last array."""
     pool, count = at(py.as_int(known.pool), I64), py.fields(arrays)[py.LENGTH]
-    parts = 1 if threads == 1 else most_parts(plan)
+    parts = 1 if threads == 1 else shareable_parts(read(Header, first_record(ready.alone)))
     if parts > 1 and not (threads and pool[WORK]):  # Python has yet to find the default, or to load the worker
         return NOT_READY
     threads = threads if parts > 1 and worth_sharing(pool, parts, seconds(known), least_streak) else 1
+    plan = read(Header, first_record(ready.shared if threads > 1 else ready.alone))
     memory = allocate(8 * count + 64 + threads * plan.scratch + plan.workspace)
     if not memory:
         return NO_MEMORY
@@ -98,7 +99,7 @@ def run_plan(known: Globals, plan: Header, arrays: int, out: int, threads: int, 
 @native
 def launcher() -> Callable[..., int]:
     def launch(context: int, arguments: int, _: int) -> Any:
-        """launch(header block, arrays, out, threads, least streak, worker): run a plan and return its fault.
+        """launch(packed header, arrays, out, threads, least streak, worker): run a plan and return its fault.
 
         The caller has made sure that the arrays fit the plan. It passes the worker's address if threads may share it.
         """
@@ -106,7 +107,7 @@ def launcher() -> Callable[..., int]:
         pool, threads = at(py.as_int(known.pool), I64), py.as_int(given[3])
         if threads > 1:
             pool[WORK] = py.as_int(given[5])
-        fault = run_plan(known, read(Header, block_address(given[0])), given[1], given[2], threads, py.as_int(given[4]))
+        fault = run_plan(known, Ready(given[0], given[0], 0, 0), given[1], given[2], threads, py.as_int(given[4]))
         return no_memory() if fault == NO_MEMORY else py.from_int(fault)
 
     return launch
@@ -128,7 +129,7 @@ def replayed(context: int, known: Globals, given: Call, place: int, digest: int)
     """A new `Ready`, or 0. A call that keeps coming is left to Python, which makes it a recent one."""
     replay, last = py.look_up(known.replays, given.planner), at(py.fields(known.last_calls)[py.DATA], I64) + 2 * place
     last[0], last[1] = digest, last[1] + 1 if last[0] == digest else 0
-    if not replay or MOST_REPLAYS <= last[1] < MOST_REPLAYS + 3:  # it takes three calls, if it can be done at all
+    if not replay or MOST_REPLAYS <= last[1] < MOST_REPLAYS + 3:  # Python needs three calls for that
         return 0
     how = py.unpacked(Replay, replay)
     return call(py.as_int(how.function), context, replay, given.planner, given.options, given.arrays)
@@ -145,7 +146,7 @@ def result_of(types: py.Known, known: Globals, given: Call, ready: Ready) -> Any
     if not out:
         return -1
     threads, least_streak = py.as_int(given.thread_setting), py.as_int(given.least_streak)
-    if run_plan(known, read(Header, py.bytes_data(ready.words) + 8), given.arrays, out, threads, least_streak):
+    if run_plan(known, ready, given.arrays, out, threads, least_streak):
         py.release(out)
         return 0
     return out

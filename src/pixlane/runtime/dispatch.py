@@ -32,13 +32,13 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
     out: np.ndarray | None = arrays[-1]
     if out is None:
         out = np.empty(plan.result.shape, plan.result.dtype)
-    if (thread_count or threads.current) != 1 and (parts := plan.most_parts) > 1:
+    if (thread_count or threads.current) != 1 and (parts := plan.shareable_parts) > 1:
         least_streak = 0 if thread_count or parts >= pool.WAKING_PARTS else threads.LEAST_STREAK
         count = thread_count or threads.get_num_threads()
         shared = for_threads(plan, count) if plan.apart and count > 1 and not least_streak else plan
-        fault = _launch(shared.block, arrays, out, count, least_streak, count > 1 and pool.worker().address)
+        fault = _launch(shared.block.packed, arrays, out, count, least_streak, count > 1 and pool.worker().address)
     else:
-        fault = _launch(plan.block, arrays, out, 1, 0, 0)
+        fault = _launch(plan.block.packed, arrays, out, 1, 0, 0)
     if fault:
         raise plan.explain(fault, *arrays)
     return out
@@ -57,9 +57,11 @@ def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) ->
         if not key[2] or not _is_prepared(arrays):
             return _call_on_anything(planner, options, arrays)
         plan = _new_plan(key, arrays)
-    elif (not plan.apart or threads.current == 1) and plan.nbytes <= LARGE_PLAN_BYTES:
-        ready = Ready(plan.block.packed, (plan.result.shape, plan.result.dtype), plan)
-        _GLOBALS.recent[found] = builtins.Recent(*key, threads.current, ready)
+    elif plan.nbytes <= LARGE_PLAN_BYTES:
+        setting = threads.current
+        shared, (shape, _, dtype) = for_threads(plan, setting) if plan.apart and setting > 1 else plan, plan.result
+        ready = Ready(plan.block.packed, shared.block.packed, (shape, dtype), (plan, shared))
+        _GLOBALS.recent[found] = builtins.Recent(*key, setting, ready)
     return launch(plan, arrays)
 
 

@@ -99,8 +99,8 @@ class Plan:
         self.nbytes = self.block.nbytes
 
     @property
-    def most_parts(self) -> int:
-        return max([1, *[step.parts for step in self.steps]])
+    def shareable_parts(self) -> int:
+        return sum([step.parts for step in self.steps if step.parts > 1])
 
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""

@@ -130,11 +130,12 @@ def hire(pool: Any, threads: int) -> None:
 
 
 @inline
-def most_parts(plan: Header) -> int:
-    most = 0
+def shareable_parts(plan: Header) -> int:
+    total = 0
     for index in range(plan.length):
-        most = max(most, read(Step, plan.steps, index).parts)
-    return most
+        parts = read(Step, plan.steps, index).parts
+        total += parts if parts > 1 else 0
+    return total
 
 
 @inline

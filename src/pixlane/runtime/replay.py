@@ -8,7 +8,7 @@ from ..simd import cpython as py
 from ..simd.kinds import F64, I32, I64
 from ..simd.language import inline, native
 from ..simd.ops import at, rounded_down
-from ..simd.records import Address, Int64s, block_address, read
+from ..simd.records import Address, Int64s, block_address, first_record, read
 from ..simd.system import stack
 from . import symbols as sym
 from .description import KEY_WORDS, describe_call
@@ -53,7 +53,8 @@ REPLAYS: dict[Any, Replay] = {}
 class Ready(NamedTuple):
     """A plan that compiled code can run."""
 
-    words: Any  # as its block holds them
+    alone: Any  # its packed header
+    shared: Any  # and that of the plan for several threads, which is usually the same
     result: Any  # the shape and the dtype
     owner: Any  # of the tables
 
@@ -143,21 +144,21 @@ def first_failure(machine: Machine, program: Program) -> int:
 @inline
 def plan_from(machine: Machine, program: Program, series: Series) -> Any:
     """A new `Ready`, or 0."""
-    parts, rank = stack(I64, 3), py.as_int(series.rank)
+    parts, rank = stack(I64, 4), py.as_int(series.rank)
     packed = py.new_bytes(0, 8 + 8 * program.words)
     if not packed:
         return 0
-    start = py.bytes_data(packed) + 8
+    start = first_record(packed)
     for index in range(program.words):
         source = program.sources[index]
         part = int(machine.registers[source]) if source >= 0 else start if source == START else 0
         at(start, I64)[index] = program.constants[index] + part
-    shape = at(start, I64) + program.words - rank
+    shape = at(start, I64) + program.words - rank  # these last words are no part of the plan
     for axis in range(rank):
         shape[axis] = py.from_int(shape[axis])
     parts[0], parts[1] = py.tuple_of(shape, rank), py.held(series.dtype)
-    parts[0], parts[1], parts[2] = packed, py.tuple_of(parts, 2), py.held(machine.kept)
-    return py.tuple_of(parts, 3)
+    parts[0], parts[1], parts[2], parts[3] = packed, py.held(packed), py.tuple_of(parts, 2), py.held(machine.kept)
+    return py.tuple_of(parts, 4)
 
 
 @inline

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from functools import partialmethod
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from ..simd import cpython as py
 from ..simd.records import Block, StandIn
 
@@ -41,15 +43,18 @@ class Instruction(NamedTuple):
 
 
 class Tape:
+    """The instructions of one run of a planner."""
+
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.objects: list[Any] = []  # whose addresses are constants
         self._registers: dict[Instruction, int] = {}
 
-    def record(self, code: int, left: Any, right: Any = None, example: Any = None) -> "Symbol":
-        """At most one of the two is a plain number. An instruction that is repeated is kept once, if it can be."""
+    def record(self, code: int, left: Any, right: Any = 0, example: Any = None) -> "Symbol":
+        """At most one of the two is a plain number. A repeated instruction is kept once, unless it moves the stack."""
         a, b = (side.register if isinstance(side, _OnTape) else CONSTANT for side in (left, right))
-        instruction = Instruction(code, a, b, float(left if a == CONSTANT else right or 0 if b == CONSTANT else 0))
+        constant = left if a == CONSTANT else right if b == CONSTANT else 0
+        instruction = Instruction(code, a, b, float(constant))
         if code >= PUSH or instruction not in self._registers:
             self._registers[instruction] = FIRST_RESULT + len(self.instructions)
             self.instructions.append(instruction)
@@ -67,12 +72,15 @@ class Tape:
             self.record(EQUAL, place, self.address_of(value))
             return value
         self.record(EQUAL, self.record(WORD, place, py.TYPE), self.address_of(type(value)))
-        if type(value) is tuple:
+        if isinstance(value, tuple) and not hasattr(value, "_fields"):  # a NamedTuple's items are fetched on demand
             self.record(EQUAL, self.record(WORD, place, py.LENGTH), len(value))
             return tuple(Found(self, place.register, value))
-        return self.record(VALUE, place, example=value) if type(value) is int else Found(self, place.register, value)
+        if isinstance(value, int | np.integer):
+            return self.record(VALUE, place, example=int(value))
+        return Found(self, place.register, value)
 
     def push(self, key: Any) -> None:
+        """Record how to build the key."""
         if isinstance(key, Symbol) and type(key.example) is not int:
             raise TypeError("a key must be made of whole sizes")
         if isinstance(key, Symbol) or (type(key) is int and abs(key) < EXACT):
@@ -119,9 +127,8 @@ class Found(_OnTape):
         raise TypeError("an object that depends on sizes cannot be compared")
 
     def __bool__(self) -> bool:
-        if not hasattr(self.example, "_fields") and any(
-            hasattr(self.example, name) for name in ("__bool__", "__len__")
-        ):
+        may_be_false = hasattr(self.example, "__bool__") or hasattr(self.example, "__len__")
+        if may_be_false and not hasattr(self.example, "_fields"):
             raise TypeError("an object that depends on sizes cannot be tested")
         return True
 
@@ -147,7 +154,7 @@ def looked_up(cache: dict[Any, Any], key: tuple[Any, ...]) -> Any:
     return tape.standing_for(cache[_example_of(key)], tape.record(LOOK_UP, tape.address_of(cache)))
 
 
-def _example(number: Any) -> Any:
+def _number(number: Any) -> Any:
     if not isinstance(number, Symbol | int | float):
         raise TypeError(f"a size cannot be combined with {type(number).__name__}")
     return number.example if isinstance(number, Symbol) else number
@@ -162,7 +169,7 @@ class Symbol(_OnTape):
         if type(other) is int and other == _NEUTRAL.get(code) and not (is_swapped and code == SUBTRACT):
             return self
         left, right = (other, self) if is_swapped else (self, other)
-        return self.tape.record(code, left, right, _ARITHMETIC[code](_example(left), _example(right)))
+        return self.tape.record(code, left, right, _ARITHMETIC[code](_number(left), _number(right)))
 
     __add__ = __radd__ = partialmethod(_calculate, ADD)
     __mul__ = __rmul__ = partialmethod(_calculate, MULTIPLY)
@@ -170,7 +177,7 @@ class Symbol(_OnTape):
     __truediv__, __rtruediv__ = partialmethod(_calculate, DIVIDE), partialmethod(_calculate, DIVIDE, is_swapped=True)
 
     def __floor__(self) -> Any:
-        return self.tape.record(FLOOR, self, None, math.floor(self.example))
+        return self.tape.record(FLOOR, self, example=math.floor(self.example))
 
     def __round__(self) -> Any:
         """Ties go to even."""
@@ -197,7 +204,7 @@ class Symbol(_OnTape):
         return -self if self < 0 else self
 
     def _is_below(self, left: Any, right: Any) -> bool:
-        outcome: bool = _example(left) < _example(right)
+        outcome: bool = _number(left) < _number(right)
         self.tape.record(BELOW if outcome else NOT_BELOW, left, right)
         return outcome
 
@@ -214,7 +221,7 @@ class Symbol(_OnTape):
         return not self < other
 
     def __eq__(self, other: object) -> bool:
-        outcome: bool = self.example == _example(other)
+        outcome: bool = self.example == _number(other)
         self.tape.record(EQUAL if outcome else UNEQUAL, self, other)
         return outcome
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..simd import cpython as py
-from ..simd.records import Block, StandIn
+from ..simd.records import FIRST_RECORD, Block, StandIn
 from . import symbols as sym
 from .caches import TABLES
 from .plan import LARGE_PLAN_BYTES, Plan, Spec
@@ -49,7 +49,7 @@ def _spec_of(array: np.ndarray | None, place: Symbol) -> Spec | None:
 
 def _word_of(field: Any, example: int) -> tuple[int, int]:
     if isinstance(field, Found) and isinstance(field.example, Block):  # as in `block_address`
-        return py.BYTES_DATA + 8, field.tape.record(sym.WORD, field, 0).register
+        return FIRST_RECORD, field.tape.record(sym.WORD, field, 0).register
     if isinstance(field, StandIn) and not isinstance(field, Symbol):
         raise TypeError("a table that depends on sizes must be in a Block")
     return (0, field.register) if isinstance(field, Symbol) else (example, ZERO)

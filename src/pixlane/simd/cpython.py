@@ -20,11 +20,11 @@ DESCR_CODES, ITEM_SIZE = 1, 3  # of a dtype; the codes are its kind, character, 
 LENGTH = FLOAT_BITS = 0  # of a tuple or bytes, and of a float
 TYPE = -1  # the header's last word
 HEADER = object.__basicsize__
-BYTES_DATA = bytes.__basicsize__ - 1  # the offset of the first byte
+BYTES_DATA, TUPLE_ITEMS = bytes.__basicsize__ - 1, tuple.__basicsize__  # offsets
 _METH_FASTCALL = 0x80
 
 as_int, from_int = external("PyLong_AsLongLong"), external("PyLong_FromLongLong")
-tuple_item, list_item = external("PyTuple_GetItem"), external("PyList_GetItem")
+list_item = external("PyList_GetItem")
 hold, release = external("Py_IncRef"), external("Py_DecRef")
 new_bytes, bytes_data = external("PyBytes_FromStringAndSize"), external("PyBytes_AsString")
 new_tuple, set_item, tuple_slice = external("PyTuple_New"), external("PyTuple_SetItem"), external("PyTuple_GetSlice")
@@ -37,6 +37,12 @@ as_int_or_minus_one, clear_error = external("PyLong_AsLongLongAndOverflow"), ext
 @op
 def fields(python_object: Any) -> Any:
     return at(python_object + HEADER, I64)
+
+
+@op
+def tuple_item(python_tuple: Any, index: Any) -> Any:
+    """A borrowed reference."""
+    return at(python_tuple + TUPLE_ITEMS, I64)[index]
 
 
 @op

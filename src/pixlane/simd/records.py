@@ -23,6 +23,7 @@ Int64s = Annotated[Any, I64]
 Float32s = Annotated[Any, F32]
 Float64s = Annotated[Any, F64]
 
+FIRST_RECORD = py.BYTES_DATA + 8  # its offset in the bytes object that a Block is packed into
 _OVERHEAD = 256  # bytes of Python objects around a block or an array
 _first_word = struct.Struct("q").unpack_from
 _as_float = external("PyFloat_AsDouble", F64)
@@ -87,9 +88,14 @@ class Block:
 
 
 @op
+def first_record(packed: Any) -> Any:
+    return packed + FIRST_RECORD
+
+
+@op
 def block_address(block: Any) -> Any:
     """Where the records of a Block object start."""
-    return py.bytes_data(py.fields(block)[0]) + 8
+    return first_record(py.fields(block)[0])
 
 
 @inline
