@@ -184,14 +184,15 @@ def test_a_replay_makes_missing_tables_and_passes_their_errors_on(planned):
         dispatch.call(planner, (13,), (None,))
 
 
-def test_a_size_that_keeps_coming_becomes_a_recent_call(rng, planned, threads):
+@pytest.mark.parametrize("out", [None, np.empty((20, 21), np.uint8)])
+def test_a_size_that_keeps_coming_becomes_a_recent_call(rng, planned, threads, out):
     image = noise(rng, (50, 60), "uint8")
-    px.resize(image[:40], (20, 20))
+    px.resize(image[:40], (20, 21), out=out)
     for count, launches in [(1, 3), (2, 1)]:
         threads(count)
         planned.clear()
         for _ in range(30):
-            px.resize(image[:41], (20, 20))
+            px.resize(image[:41], (20, 21), out=out)
         assert len(planned) == launches
         assert any(call.ready and call.ready.owner[0] is planned[-1] for call in dispatch._GLOBALS.recent)
 

@@ -129,7 +129,7 @@ def replayed(context: int, known: Globals, given: Call, place: int, digest: int)
     """A new `Ready`, or 0. A call that keeps coming is left to Python, which makes it a recent one."""
     replay, last = py.look_up(known.replays, given.planner), at(py.fields(known.last_calls)[py.DATA], I64) + 2 * place
     last[0], last[1] = digest, last[1] + 1 if last[0] == digest else 0
-    if not replay or MOST_REPLAYS <= last[1] < MOST_REPLAYS + 3:  # Python needs three calls for that
+    if not replay or last[1] >= MOST_REPLAYS:
         return 0
     how = py.unpacked(Replay, replay)
     return call(py.as_int(how.function), context, replay, given.planner, given.options, given.arrays)
