@@ -61,8 +61,8 @@ def test_repeated_calls_keep_no_references(rng):
         with pytest.raises(ValueError, match="scale"):
             px.quantize(image, 0.0, out=out)
     assert (sys.getrefcount(image), sys.getrefcount(out)) == before
-    result = often(lambda: px.quantize(image, 0.1))
-    assert sys.getrefcount(result) == sys.getrefcount(out)
+    result, fresh = often(lambda: px.quantize(image, 0.1)), np.empty(1)
+    assert sys.getrefcount(result) == sys.getrefcount(fresh)
 
 
 def test_a_repeated_call_follows_the_thread_setting(threads, monkeypatch):
