@@ -18,7 +18,7 @@ from ...runtime.pool import Step
 from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.kinds import I64
 from ...simd.language import inline, native, op
-from ...simd.ops import at, store
+from ...simd.ops import at, load, store
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
 from ...simd.target import VECTOR
@@ -64,22 +64,17 @@ class Job(NamedTuple):
     dst_offset: int = 0
 
 
-@inline
-def count_rows(rows: Any, first: int, count: int) -> None:
-    for index in range(0, count, 8):
-        store(rows + index, _eight_from(first + index))
-
-
 @op
-def _eight_from(first: Any) -> Any:
+def eight_from(first: Any) -> Any:
     return counted(I64, 8) + first
 
 
 @inline
-def find_sources(job: Job, y: int, sources: Any) -> None:
+def find_sources(job: Job, y: int, own_rows: Any, sources: Any) -> None:
     """The source row of each row in the block that starts at `y`."""
     end, bottom = min(y + job.block, job.height), job.top + job.inner_height
-    count_rows(sources, y - job.top, end - y)
+    for row in range(0, end - y, 8):
+        store(sources + row, load(own_rows + row, 8) + (y - job.top))
     for side in range(2 if job.edges else 0):
         for row in range(max(y, side * bottom), end if side else min(end, job.top)):
             source = at(job.edges, I64)[row - side * job.inner_height]
@@ -93,11 +88,12 @@ def border_filler() -> Callable[..., None]:
         job, arrays = read(Job, args), at(operands, I64)
         sources, own_rows = stack(I64, BLOCK_ROWS), stack(I64, BLOCK_ROWS)
         blocks = (job.height + job.block - 1) // job.block
-        count_rows(own_rows, 0, job.block)
+        for row in range(0, job.block, 8):
+            store(own_rows + row, eight_from(row))
         for item in range(begin, end):
             plane, y = (item // blocks, item % blocks * job.block) if blocks > 1 else (item, 0)
             if blocks > 1 or item == begin:
-                find_sources(job, y, sources)
+                find_sources(job, y, own_rows, sources)
             src, dst, pattern = locate(job.planes, job.rank, plane)
             for index in range(job.length):
                 part = read(Rectangle, job.rectangles, index)
