@@ -8,6 +8,13 @@ from helpers import assert_same_bytes, noise
 
 import pixlane as px
 from pixlane.runtime import dispatch
+from pixlane.runtime.caches import TABLES
+
+
+@pytest.fixture(autouse=True)
+def no_traces():
+    """Those that earlier tests left behind would answer the calls that are meant to take the shortcut."""
+    TABLES.clear()
 
 
 def often(call):
