@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from .kinds import BOOL, I32, I64, U8, Kind
 from .language import op
-from .values import Ptr, Vec, as_value, builder, call_ir, filled, generic, ir_type, joined, matched
+from .values import Ptr, Vec, as_value, builder, call_ir, counted, filled, generic, ir_type, joined, matched
 
 BLOCK = 16  # bytes; x86 shuffles are cheap only within blocks of this size
 
@@ -54,6 +54,12 @@ def stream(pointer: Ptr, value: Vec) -> None:
 @op
 def splat(value: Any, kind: Kind, lanes: int) -> Vec:
     return filled(value, kind, lanes)
+
+
+@op
+def counted_from(start: Any, step: Any, lanes: int) -> Any:
+    """Lane i is start + i * step, as int64."""
+    return counted(I64, lanes) * step + start
 
 
 @op

@@ -17,12 +17,11 @@ from ...runtime.plan import parts_for
 from ...runtime.pool import Step
 from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.kinds import I64
-from ...simd.language import inline, native, op
-from ...simd.ops import at, load, store
+from ...simd.language import inline, native
+from ...simd.ops import at, counted_from, load, store
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
 from ...simd.target import VECTOR
-from ...simd.values import counted
 from ..rows.pick import are_dense, copy_runs
 from ..rows.planar import LEAST_BYTES, travel_together
 from ..rows.stage import Row
@@ -64,11 +63,6 @@ class Job(NamedTuple):
     dst_offset: int = 0
 
 
-@op
-def eight_from(first: Any) -> Any:
-    return counted(I64, 8) + first
-
-
 @inline
 def find_sources(job: Job, y: int, own_rows: Any, sources: Any) -> None:
     """The source row of each row in the block that starts at `y`."""
@@ -89,7 +83,7 @@ def border_filler() -> Callable[..., None]:
         sources, own_rows = stack(I64, BLOCK_ROWS), stack(I64, BLOCK_ROWS)
         blocks = (job.height + job.block - 1) // job.block
         for row in range(0, job.block, 8):
-            store(own_rows + row, eight_from(row))
+            store(own_rows + row, counted_from(row, 1, 8))
         for item in range(begin, end):
             plane, y = (item // blocks, item % blocks * job.block) if blocks > 1 else (item, 0)
             if blocks > 1 or item == begin:

@@ -19,11 +19,25 @@ from ...simd.isa import HAS_NAN_MINIMUM, convert
 from ...simd.kinds import F16, F32, I64, KINDS, Kind, Static, once
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import BLOCK, at, folded, load, maximum, minimum, move_bytes, prefetch, select, splat, store, when
+from ...simd.ops import (
+    BLOCK,
+    at,
+    counted_from,
+    folded,
+    load,
+    maximum,
+    minimum,
+    move_bytes,
+    prefetch,
+    select,
+    splat,
+    store,
+    when,
+)
 from ...simd.records import Address, read
 from ...simd.system import atomic_exchange, call, stack
 from ...simd.target import LIKES_STREAMS, VECTOR
-from ...simd.values import Ptr, Vec, counted, generic
+from ...simd.values import Ptr, Vec, generic
 from ..rows.transpose import TO_TILE
 from ..rows.walk import gatherer, locate
 
@@ -124,11 +138,6 @@ def lay_on_line(scan: Scan, extremes: Any, lows: Ptr, highs: Ptr, is_fresh: Any)
     low, high = extremes
     lows.store(select(is_fresh, low, _lower(scan, low, lows.load(scan.lanes), minimum)))
     highs.store(select(is_fresh, high, maximum(high, highs.load(scan.lanes))))
-
-
-@op
-def counted_from(start: Any, step: Any, lanes: int) -> Any:
-    return counted(I64, lanes) * step + start
 
 
 @op
