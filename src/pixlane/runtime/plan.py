@@ -59,10 +59,6 @@ def aligned_copy(values: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
     return table
 
 
-def aligned_take(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    return values.take(indices, out=aligned_table(len(indices), values.dtype), mode="clip")  # "raise" would buffer
-
-
 def parts_for(items: int, nanoseconds: float) -> int:
     """Into how many parts work of about this duration may be cut, if it has that many items."""
     return math.floor(nanoseconds / PART_NANOSECONDS) + 1 if items > 1 else 1

@@ -27,8 +27,8 @@ from ...simd.isa import (
 )
 from ...simd.kinds import F64, I32, I64, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import all_lanes, at, cast, lowest_lane, select, store
-from ...simd.records import Address, Block, Bytes, Float64s, Int32s, Int64s, invoke, read
+from ...simd.ops import all_lanes, at, cast, load, lowest_lane, select, store
+from ...simd.records import Address, Bytes, Int64s, invoke
 from ...simd.target import TARGET, VECTOR
 from ...simd.values import Ptr, Vec, joined
 from .stage import scatter
@@ -51,41 +51,23 @@ class Program(NamedTuple):
     row_size: int
 
 
-class _Request(NamedTuple):
-    columns: Int32s
-    stride: int
-    pixel: Int64s
-    within: Float64s
-    parts: int
-    low: int
-    high: int
-    spare: int  # bytes at the end of a window that are not used
-
-
-@op
-def wanted_offsets(request: _Request, part: Any) -> Any:
-    """They are floats, since only AVX-512 has a minimum of int64."""
-    columns = joined([(request.columns + request.pixel[part * PART + lane]).load(1) for lane in range(PART)])
-    return columns.to(F64) * request.stride + (request.within + part * PART).load(PART)
-
-
 @native
 def program_writer() -> Callable[..., int]:
-    def write(address: int, rounds: int, starts: int, patterns: int) -> int:
+    def write(
+        offsets: int, parts: int, low: int, high: int, spare: int, rounds: int, starts: int, patterns: int
+    ) -> int:
         """Cover each part's bytes with windows from left to right. Returns the rounds that this takes.
 
-        Told that number, it also writes them.
+        Told that number, it also writes them. `spare` bytes at the end of a window are not used.
         """
-        request = read(_Request, address)
-        low, high, spare = float(request.low), float(request.high), request.spare
         most, can_double = 1, HAS_DOUBLE_WINDOWS and high - low >= 2 * WINDOW
-        for part in range(request.parts):
-            wanted, turn = wanted_offsets(request, part), 0
+        for part in range(parts):
+            wanted, turn = load(at(offsets, F64) + part * PART, PART), 0
             lowest = lowest_lane(wanted)
-            double = min(lowest, high - 2 * WINDOW)
+            double = min(lowest, float(high - 2 * WINDOW))
             can_double = can_double and all_lanes((wanted < double + 2 * WINDOW - spare) | (wanted == ZERO))
             while lowest < ZERO or turn < abs(rounds):
-                start = min(lowest, high - WINDOW) if lowest < ZERO else low
+                start = min(lowest, float(high - WINDOW)) if lowest < ZERO else float(low)
                 slot = (part // WINDOWS * rounds + turn) * WINDOWS + part % WINDOWS
                 found = wanted < start + WINDOW - spare
                 if rounds == DOUBLE:
@@ -102,21 +84,18 @@ def program_writer() -> Callable[..., int]:
     return write
 
 
-def plan_program(
-    columns: np.ndarray, stride: int, pixel: np.ndarray, within: np.ndarray, extent: tuple[int, int], reach: int = 0
-) -> Program:
-    """The program that gathers the bytes at columns[pixel] * stride + within, which fill whole vectors.
+def plan_program(offsets: np.ndarray, low: int, high: int, reach: int = 0) -> Program:
+    """The program that gathers the bytes at these offsets, which fill whole vectors.
 
-    The three arrays are dense int32, int64 and float64. The program can be shifted by up to `reach` bytes.
-    It reads only within `extent`, which must hold that and SHORTEST_ROW.
+    They are float64, since only AVX-512 has a minimum of int64. The program can be shifted by up to `reach` bytes.
+    It reads only the bytes low..high, which must hold that and SHORTEST_ROW.
     """
-    parts, writer, (low, high) = pixel.size // PART, program_writer(), extent
+    parts, writer = len(offsets) // PART, program_writer()
     bounds = (low, max(high, low + WINDOW), reach) if HAS_WIDE_WINDOWS else (low, high - reach, 0)
-    request = Block(_Request(columns, stride, pixel, within, parts, *bounds))
-    rounds = invoke(writer, request, 0, 0, 0)
+    rounds = invoke(writer, offsets, parts, *bounds, 0, 0, 0)
     slots = parts * abs(rounds)
     starts, patterns = np.empty(slots, I64.dtype), aligned_table(slots * PART, U8.dtype)
-    invoke(writer, request, rounds, starts, patterns)
+    invoke(writer, offsets, parts, *bounds, rounds, starts, patterns)
     return Program(SHORT if high - low < WINDOW else rounds, starts, patterns, high - low)
 
 

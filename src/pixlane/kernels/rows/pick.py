@@ -14,19 +14,9 @@ from ...simd.language import inline, native, op
 from ...simd.ops import at, move_bytes
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
-from .lookup import (
-    LONGEST_ROW,
-    SHORTEST_ROW,
-    WINDOW,
-    ZERO,
-    Lookups,
-    as_they_are,
-    covering,
-    gather_with_zeros,
-    plan_program,
-    sweeper,
-)
+from .lookup import LONGEST_ROW, SHORTEST_ROW, WINDOW, Lookups, as_they_are, gather_with_zeros, plan_program, sweeper
 from .planar import is_deep_planar, planar_stage
+from .spread import NO_COLUMN, Cycle, spread
 from .stage import ANY_ROWS, Row, Stage, grouped_stage
 
 LIBRARY_BYTES = 4 << 10  # beyond this, the C library copies faster than a loop of vectors
@@ -188,20 +178,14 @@ def pick_stage(source: Row, columns: np.ndarray | None) -> Stage:
 def looked_up(source: Row, columns: np.ndarray, is_zero: np.ndarray | None = None) -> Stage:
     """`pick_stage` by lookups, for a source that holds a window and a target that fills a vector."""
     size = len(columns) * source.channels * source.itemsize
-    pixel, within, _ = _places(len(columns), *source[1:3], source.channel_stride)
-    if is_zero is not None:
-        within = np.where(is_zero.take(pixel), ZERO, within)
-    program = plan_program(columns.astype(np.int32), source.pixel_stride, pixel, within, source.extent)
+    columns = (columns if is_zero is None else np.where(is_zero, NO_COLUMN, columns)).astype(np.int32)
+    program = plan_program(spread(columns, _cycle(*source[1:])), *source.extent)
     return Stage(pick_bytes().address, Block(Lookups(*program, size)), 0, size, ANY_ROWS)
 
 
-class _Places(NamedTuple):
-    pixel: np.ndarray  # of each byte of the output's vectors
-    within: np.ndarray  # that byte's offset from the pixel in the source
-    nbytes: int
-
-
 @Remembered
-def _places(pixels: int, channels: int, itemsize: int, channel_stride: int) -> _Places:
-    pixel, rest = np.divmod(covering(pixels * channels * itemsize, VECTOR), channels * itemsize)
-    return _Places(pixel, rest // itemsize * float(channel_stride) + rest % itemsize, 2 * pixel.nbytes)
+def _cycle(channels: int, itemsize: int, pixel_stride: int, channel_stride: int) -> Block:
+    """Its elements are bytes. The entries of all first channels overlap, as there may be thousands."""
+    pixel, rest = np.divmod(np.arange(channels * itemsize + VECTOR), channels * itemsize)
+    within = rest // itemsize * float(channel_stride) + rest % itemsize
+    return Block(Cycle(VECTOR, channels * itemsize, VECTOR, 1, pixel, within, pixel_stride))

@@ -1,12 +1,11 @@
 """The horizontal pass for two taps an output, which lookups fetch."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...runtime.caches import Remembered
-from ...runtime.plan import aligned_take
 from ...simd.isa import convert, dot_byte_pairs, sum_taps
 from ...simd.kinds import F16, I8, I16, I32, U32, Kind
 from ...simd.language import inline, native, op
@@ -16,16 +15,15 @@ from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.lookup import (
     SHORTEST_ROW,
-    ZERO,
     Lookups,
     as_they_are,
-    covering,
     gather,
     gather_with_zeros,
     plan_program,
     sweeper,
     swept_width,
 )
+from ..rows.spread import NO_COLUMN, Cycle, lanes_by_first_channel, spread
 from ..rows.stage import GROUP, Stage, grouped_stage
 from .arithmetic import Form, Pass
 from .sums import as_unsigned, join_bytes, taps_for
@@ -91,40 +89,38 @@ def pairs(form: Form) -> Callable[..., None]:
     return grouped_stage(Lookups, sweeper(VECTOR // form.sums.size, tap_fetcher(form), end))
 
 
-class _Places(NamedTuple):
-    """The part of a stage's tables that the weights do not change. Taps are numbered through, two to an output."""
-
-    output: np.ndarray  # the pixel that each byte is looked up for
-    within: np.ndarray  # that byte's offset from the pixel's first tap
-    tap: np.ndarray  # of that byte
-    weight: np.ndarray  # the tap of each weight
-    nbytes: int
+@Remembered
+def _offset_cycle(channels: int, taps: int, kind: Kind, lanes: int) -> Block:
+    """From the outputs' first columns to the bytes of both taps. For float sums, a column is given for each tap."""
+    pixel, channel = (each[:, None, :, None] for each in lanes_by_first_channel(lanes, channels))
+    tap = np.arange(2).reshape(2, 1, 1)  # [first channel, tap, lane, byte]
+    within = (np.minimum(tap, taps - 1) * channels + channel) * float(kind.size) + np.arange(kind.size)
+    sources = 2 * pixel + tap if kind.size > 1 else pixel
+    order, entries = (0, 1, 2, 3) if kind.is_float else (0, 2, 1, 3), 2 * lanes * kind.size
+    sources, within = (each.transpose(order).ravel() for each in np.broadcast_arrays(sources, within))
+    return Block(Cycle(lanes, channels, entries, entries, sources, within, channels * kind.size))
 
 
 @Remembered
-def _places(outputs: int, channels: int, taps: int, kind: Kind, lanes: int) -> _Places:
-    pixel, channel = np.divmod(covering(outputs * channels, lanes)[:, None, :, None], channels)
-    step = np.arange(2).reshape(2, 1, 1)  # [vector, tap, lane, byte]
-    within = (np.minimum(step, taps - 1) * channels + channel) * kind.size + np.arange(kind.size)
-    tap = 2 * pixel + step
-    order = (0, 1, 2, 3) if kind.is_float else (0, 2, 1, 3)
-    by_byte = [each.transpose(order).ravel() for each in np.broadcast_arrays(pixel, within, tap)]
-    return _Places(by_byte[0], by_byte[1].astype(float), by_byte[2], tap.ravel(), 4 * by_byte[0].nbytes)
+def _weight_cycle(channels: int, lanes: int, step: int) -> Block:
+    """An output's two weights lie `step` values apart."""
+    pixel, _ = lanes_by_first_channel(lanes, channels)
+    return Block(Cycle(lanes, channels, 2 * lanes, 2 * lanes, (2 * pixel[:, None] + np.arange(2)[:, None]) * step))
 
 
 def plan_pairs(table: Table, how: Pass, pixels: int, channels: int) -> tuple[Block, int, int]:
     """The lookups for a dense row of `pixels`, the bytes that they read, and the elements that they make."""
     form, outputs, lanes = how.form, len(table.first), VECTOR // how.form.sums.size
-    places = _places(outputs, channels, table.taps, form.src, lanes)
-    pixel_bytes, weights, within = channels * form.src.size, taps_for(table, how).weights, places.within
+    pixel_bytes, columns, weights = channels * form.src.size, table.first, taps_for(table, how).weights
     if form.sums.is_float:
         weights = weights * np.array([2.0**-16 if form.src is I16 else 1, table.taps - 1], weights.dtype)
-        within = np.where((weights == 0).take(places.tap), ZERO, within)
+        columns = np.where(weights == 0, NO_COLUMN, columns[:, None])
     else:
-        weights = weights.astype(np.int16)  # each word holds its two bytes twice
+        weights = weights.view(np.int16)  # each word holds its two bytes twice
     reads, width = max(pixels * pixel_bytes, SHORTEST_ROW), swept_width(outputs * channels, lanes)
-    program = plan_program(table.first, pixel_bytes, places.output, within, (0, reads))
-    return Block(Lookups(*program, width, aligned_take(weights, places.weight))), reads, width
+    program = plan_program(spread(columns, _offset_cycle(channels, table.taps, form.src, lanes)), 0, reads)
+    weights = spread(weights, _weight_cycle(channels, lanes, weights.shape[1] // 2))
+    return Block(Lookups(*program, width, weights)), reads, width
 
 
 def pairs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.caches import Remembered
-from ...runtime.plan import aligned_take
 from ...simd.isa import BYTE_RUN, HAS_WIDE_WINDOWS, accumulate_runs, saturate, wrapped_to_short
 from ...simd.kinds import I8, I16, I32
 from ...simd.language import inline, native, op
@@ -22,7 +21,8 @@ from ...simd.ops import load_constant, splat
 from ...simd.records import Block, Bytes, read
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
-from ..rows.lookup import USUAL_TWO, WINDOW, Lookups, covering, filler, gather, plan_program
+from ..rows.lookup import USUAL_TWO, WINDOW, Lookups, filler, gather, plan_program
+from ..rows.spread import Cycle, lanes_by_first_channel, spread
 from ..rows.stage import GROUP, Stage, grouped_stage
 from .arithmetic import Form, Pass
 from .sums import Taps, as_unsigned, join_bytes, taps_for
@@ -109,28 +109,28 @@ def sum_runs(form: Form) -> Callable[..., None]:
 
 
 class _Places(NamedTuple):
-    """The part of a stage's tables that the weights do not change."""
+    """The part of a stage's tables that neither the weights nor the row's width change."""
 
-    output: np.ndarray  # [vector, lane, tap]: the pixel that each byte is looked up for
-    within: np.ndarray  # that byte's offset from the pixel's first tap
+    offsets: Block  # the cycle from the outputs' first columns to the bytes [lane, tap]
     digits: np.ndarray  # [digit, run, tap]: its place among an output's `_digit_bytes`
     has_weight: np.ndarray  # 1 or 0 for each of those
-    words: np.ndarray  # [vector, run, digit, lane]: its place in an array [output, digit, run]
+    words: Block  # the cycle from [output, digit, run] to [run, digit, lane]
     nbytes: int
 
 
 @Remembered
-def _places(outputs: int, channels: int, taps: int, digits: int) -> _Places:
-    pixel, channel = np.divmod(covering(outputs * channels, LANES), channels)
+def _places(channels: int, taps: int, digits: int) -> _Places:
+    pixel, channel = lanes_by_first_channel(LANES, channels)
     steps, starts = np.arange(BYTE_RUN), np.arange(0, taps, BYTE_RUN)[:, None]
     within = channel[..., None] + np.minimum(steps, taps - 1) * float(channels)
+    offsets = Block(Cycle(LANES, channels, VECTOR, VECTOR, pixel.repeat(BYTE_RUN), within.ravel(), channels))
     fetched = np.minimum(starts, max(taps - BYTE_RUN, 0)) + steps
     has_weight = np.tile((starts <= fetched) & (fetched < taps), (digits, 1)).astype(np.int8)
     tap, digit = np.minimum(fetched, taps - 1), np.arange(digits)[:, None, None]
     places = tap // 2 * 8 + tap % 2 + 4 * digit if digits == 2 else 4 * tap + digit
-    words = (pixel[:, None, None] * digits + digit[:, 0]) * len(starts) + starts[..., None] // BYTE_RUN
-    size = 2 * within.nbytes + words.nbytes
-    return _Places(pixel.repeat(BYTE_RUN), within.ravel(), places.ravel(), has_weight.ravel(), words.ravel(), size)
+    sources = (pixel[:, None, None] * digits + digit[:, 0]) * len(starts) + starts[..., None] // BYTE_RUN
+    words = Block(Cycle(LANES, channels, sources[0].size, sources[0].size, sources.ravel()))
+    return _Places(offsets, places.ravel(), has_weight.ravel(), words, offsets.nbytes + words.nbytes)
 
 
 def _digit_bytes(taps: Taps, form: Form) -> np.ndarray:
@@ -145,12 +145,12 @@ def _digit_bytes(taps: Taps, form: Form) -> np.ndarray:
 def runs_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     """The horizontal pass over a dense row of `pixels`."""
     form, outputs, taps = how.form, len(table.first), taps_for(table, how)
-    places = _places(outputs, channels, table.taps, _digits(form))
+    places = _places(channels, table.taps, _digits(form))
     words = (_digit_bytes(taps, form).take(places.digits, 1) * places.has_weight).view(f"i{BYTE_RUN}")
     last, rounding = max(table.taps - BYTE_RUN, 0) * channels, (taps.fraction_bits, int(taps.bias[0]))
-    weights, runs = aligned_take(words, places.words), -(-table.taps // BYTE_RUN)
+    weights, runs = spread(words, places.words), -(-table.taps // BYTE_RUN)
     plan = _Runs(weights, runs, BYTE_RUN * channels, last, taps.low_bits - taps.fraction_bits, *rounding)
     reads, width = max(pixels * channels, WINDOW + last), max(outputs * channels, LANES)
-    program = plan_program(table.first, channels, places.output, places.within, (0, reads), last)
+    program = plan_program(spread(table.first, places.offsets), 0, reads, last)
     lookups = Lookups(*program, width, Block(plan))
     return Stage(sum_runs(form).address, Block(lookups), reads, width * form.dst.size, _BLOCK)

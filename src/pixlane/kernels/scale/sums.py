@@ -58,7 +58,8 @@ def _plain_bias(how: Pass, outputs: int) -> np.ndarray:
 
 
 def taps_for(table: Table, how: Pass) -> Taps:
-    kind, encoding, bias = how.form.sums, how.encoding, _plain_bias(how, len(table.first))
+    kind, encoding, outputs = how.form.sums, how.encoding, len(table.first)
+    bias = _plain_bias(how, outputs if how.constant else 1 << outputs.bit_length())  # which many sizes then share
     if kind.is_float:
         with np.errstate(over="ignore", invalid="ignore"):
             weights = (table.weights * how.gain).astype(kind.dtype)
