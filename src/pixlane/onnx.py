@@ -9,10 +9,10 @@ import numpy as np
 from . import functions as px
 from .extras import importing
 from .kernels.quantization.planner import CODES
-from .kernels.scale.axes import Nearest
 from .kernels.scale.info import FILTERED_DTYPES, recipe_for
 from .kernels.scale.onnx_axes import COORDINATES, ROUNDINGS, OnnxAxis, onnx_sampling
 from .kernels.scale.planner import plan_samplings
+from .kernels.scale.points import Nearest
 from .runtime.checks import MAX_SIDE, as_dtype, as_integer, as_layout, as_positive, frozen, one_of
 from .runtime.dispatch import call
 from .runtime.plan import Plan

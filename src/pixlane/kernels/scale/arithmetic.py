@@ -10,9 +10,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ...simd.kinds import F16, F32, F64, I16, I32, U8, Kind, Static, kind_of, once
-from .axes import OPENCV_BITS, PILLOWS
+from .axes import PILLOWS
 from .fixed import DOUBLED, PILLOW_BITS, SPLIT_BYTES, SPLIT_WORDS, WORDS, Encoding
 from .info import Recipe
+from .points import OPENCV_BITS
 from .traits import SECOND_BITS, Axis, Grade, Traits, error_bound
 from .weights import CONSTANT
 

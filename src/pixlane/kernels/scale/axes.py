@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .filters import CUBIC, LANCZOS, TRIANGLE, Filtered
+from .points import Nearest, OpenCvPair
 from .weights import REPLICATE, Sampling, Table, table_from_taps
 
 PILLOWS = ("pillow", "pillow12")
-OPENCV_BITS = 11  # of its weights for uint8
 
 
 def mapping(n: int, m: int, coordinates: str) -> tuple[int, int, int]:
@@ -19,31 +19,16 @@ def mapping(n: int, m: int, coordinates: str) -> tuple[int, int, int]:
     return (n - 1, 0, m - 1) if coordinates == "align_corners" and m > 1 else (n, 0, m)
 
 
-class Nearest(NamedTuple):
-    n: int
-    m: int
-    coordinates: str = "asymmetric"
-    like: str | None = None
-    ratio: float = 0  # torch's step, if it is not n / m
-
-    def indices(self) -> np.ndarray:
-        n, m, coordinates, like, ratio = self
-        i = np.arange(m)
-        step, origin, unit = mapping(n, m, coordinates)
-        if coordinates == "half_pixel" and like in (*PILLOWS, "opencv"):
-            return np.where(i, n / m, n / m / 2).cumsum()
-        if coordinates == "asymmetric" and like == "opencv":
-            return i * (1 / (m / n))
-        if coordinates != "align_corners" and like == "torch":
-            centres = i + 0.5 * (coordinates == "half_pixel")
-            return centres.astype(np.float32) * np.float32(ratio or n / m)
-        if coordinates == "asymmetric":
-            return i * step // unit
-        return (2 * (i * step + origin) + unit) // (2 * unit)  # halves round up
-
-    def table(self) -> Table:
-        first = np.minimum(self.indices().astype(np.int32), self.n - 1)
-        return Table(first, np.ones((self.m, 1)), np.zeros(self.m))
+def nearest_axis(n: int, m: int, coordinates: str, like: str | None, ratio: float = 0) -> Nearest:
+    """`ratio` is torch's step, if it is not n / m."""
+    if coordinates == "half_pixel" and like in (*PILLOWS, "opencv"):
+        return Nearest(n, m, n / m, lead=0.5, accumulates=True)
+    if coordinates == "asymmetric" and like == "opencv":
+        return Nearest(n, m, 1 / (m / n))
+    if coordinates != "align_corners" and like == "torch":
+        return Nearest(n, m, ratio or n / m, lead=0.5 * (coordinates == "half_pixel"), in_float32=True)
+    step, origin, unit = mapping(n, m, coordinates)
+    return Nearest(n, m, step, origin + unit / 2 * (coordinates != "asymmetric"), unit)  # halves round up
 
 
 class Box(NamedTuple):
@@ -80,37 +65,6 @@ def _pillow_box(n: int, m: int, i: np.ndarray, _: str) -> tuple[np.ndarray, np.n
     # Pillow then tests each of these against the box, and rounding can push the ends out of it.
     low += (low - centre + 0.5) * (1 / width) <= -0.5
     return low, np.maximum(high - ((high - centre + 0.5) * (1 / width) > 0.5), low)
-
-
-class OpenCvPair(NamedTuple):
-    """OpenCV's two taps, for bilinear and for area when an axis grows."""
-
-    n: int
-    m: int
-    is_area: bool
-    is_uint8: bool
-
-    def _taps(self) -> tuple[np.ndarray, np.ndarray]:
-        """The left input, which may be -1, and the two weights."""
-        i, inverse = np.arange(self.m), self.m / self.n
-        if self.is_area:
-            left = np.floor(i * (1 / inverse))
-            fraction = np.maximum((i + 1 - (left + 1) * inverse).astype(np.float32), 0) % 1
-        else:
-            centre = ((i + 0.5) * (1 / inverse) - 0.5).astype(np.float32)
-            fraction = centre - (left := np.floor(centre))
-        weights = np.empty((self.m, 2))
-        weights[:, 0], weights[:, 1] = 1 - fraction, fraction
-        return left.astype(np.int32), np.rint(weights * 2**OPENCV_BITS) / 2**OPENCV_BITS if self.is_uint8 else weights
-
-    def table(self) -> Table:
-        left, weights = self._taps()
-        weights[left < 0], weights[left >= self.n - 1] = (1, 0), (0, 1) if self.n > 1 else (1, 0)
-        return Table(left.clip(0, max(self.n - 2, 0)), weights[:, : self.n].copy(), np.zeros(self.m))
-
-    def unmerged_table(self) -> Table:
-        """Taps on inputs -1..n. Down a column, OpenCV rounds both even where they are the same edge pixel."""
-        return Table(*self._taps(), np.zeros(self.m))
 
 
 def area_axis(n: int, m: int, coordinates: str, border: int, like: str | None, grows: bool, is_uint8: bool) -> Sampling:

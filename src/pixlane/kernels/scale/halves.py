@@ -46,17 +46,20 @@ class Down(NamedTuple):
 
 
 @Remembered
-def _axes(recipe: Recipe, n: int, m: int, shrinks: bool, grows: bool) -> Axis:
-    return Axis(recipe.sampling(n, m, shrinks, grows), recipe.is_fixed)
+def _axes(recipe: Recipe, n: int, m: int, shrinks: bool, grows: bool, ratio: float) -> Axis:
+    return Axis(recipe.sampling(n, m, shrinks, grows, ratio), recipe.is_fixed)
 
 
-def axes_for(recipe: Recipe, source: Sequence[int], size: Sequence[int]) -> tuple[Axis, Axis]:
-    """The vertical and the horizontal axis of a whole image."""
+def axes_for(
+    recipe: Recipe, source: Sequence[int], size: Sequence[int], ratios: Sequence[float] = (0, 0)
+) -> tuple[Axis, Axis]:
+    """The vertical and the horizontal axis of a whole image. `ratios` are torch's steps, where it is given a factor."""
     (height, width), (new_height, new_width) = source, size
     shrinks = grows = height != new_height or width != new_width  # so that more images share their axes
     if recipe.method == "area":
         shrinks, grows = new_height < height or new_width < width, new_height > height or new_width > width
-    return _axes(recipe, height, new_height, shrinks, grows), _axes(recipe, width, new_width, shrinks, grows)
+    down = _axes(recipe, height, new_height, shrinks, grows, ratios[0])
+    return down, _axes(recipe, width, new_width, shrinks, grows, ratios[1])
 
 
 def _uncached(axis: Axis) -> int:
@@ -116,12 +119,12 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
         vertical, first_row = Vertical(0, 0, 1, axis.table.first[start:stop].astype(np.int64)), 0
     else:
         is_unmerged = how and axis.traits.is_opencvs and how.form.rounding == "down"
-        whole = axis.sampling.unmerged_table() if is_unmerged else axis.table  # type: ignore[attr-defined]
+        whole = axis.sampling.table(merges=False) if is_unmerged else axis.table  # type: ignore[call-arg]
         (table, inputs), rows = whole.part(start, stop), _NO_ROWS
         first_row = inputs.start
         if reading == HELD:  # the rows are counted from the top of the image, which a stage that decodes must know
             table, rows = table.without_gaps(inputs.start)
-            rows = rows.clip(0, axis.n - 1) if is_unmerged else rows
+            rows[0], rows[-1] = max(rows.item(0), 0), min(rows.item(-1), axis.n - 1)  # unmerged taps lie outside
             first_row = 0
         args = Block(taps_for(table, how)) if how else table.first.astype(np.int64)
         if reading == CORNERS:

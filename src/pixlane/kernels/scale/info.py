@@ -8,7 +8,8 @@ import numpy as np
 
 from ...runtime.checks import as_flag, as_number, as_stored, one_of, quantization_change
 from ...simd.kinds import once
-from .axes import PILLOWS, Nearest, OpenCvPair, area_axis, filter_axis
+from .axes import PILLOWS, area_axis, filter_axis, nearest_axis
+from .points import Nearest, OpenCvPair
 from .weights import CONSTANT, EXCLUDE, REPLICATE, Sampling
 
 METHODS = ("nearest", "bilinear", "bicubic", "lanczos", "area")
@@ -81,7 +82,7 @@ class Recipe:
         """One axis. Whether either axis of the image shrinks, or grows, decides some peers' rules."""
         method, coordinates, like = self.method, self.coordinates, self.like
         if method == "nearest" or (method == "area" and like == "acl" and not shrinks):
-            return Nearest(n, m, coordinates, like, ratio)
+            return nearest_axis(n, m, coordinates, like, ratio)
         if not shrinks and not grows:
             return Nearest(n, m)
         if method == "area":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .filters import CUBIC, TRIANGLE, Filtered
-from .weights import EXCLUDE, REPLICATE, Sampling, Table
+from .weights import EXCLUDE, REPLICATE, Picks, Sampling, Table
 
 COORDINATES = (
     "half_pixel",
@@ -66,11 +66,9 @@ class OnnxNearest(NamedTuple):
     axis: OnnxAxis
     rounding: str
 
-    def indices(self) -> np.ndarray:
-        return ROUNDINGS[self.rounding](self.axis.centres()[self.axis.computed()]).clip(0, self.n - 1)  # type: ignore[no-any-return, operator]
-
     def table(self) -> Table:
-        return Table(self.indices().astype(np.int32), np.ones((self.m, 1)), np.zeros(self.m))
+        indices = ROUNDINGS[self.rounding](self.axis.centres()[self.axis.computed()])  # type: ignore[operator]
+        return Picks(indices.clip(0, self.n - 1).astype(np.int32))
 
 
 def onnx_sampling(

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from .axes import OpenCvPair
 from .fixed import SPLIT_BYTES, WORDS, Encoding, Profile, encoded, profile_of
-from .weights import Sampling, Table
+from .points import OpenCvPair
+from .weights import Picks, Sampling, Table
 
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 LEAST_SHORT_BITS = 12  # for sums in int16, whose typical error this keeps near 0.01
@@ -83,7 +83,7 @@ class Axis:
         n, m, table = sampling.n, sampling.m, sampling.table()
         self.sampling, self.n, self.m, self.table = sampling, n, m, table
         self.taps, self.nbytes = table.taps, table.nbytes
-        self.picks = hasattr(sampling, "indices")  # each output is simply one of the inputs
+        self.picks = isinstance(table, Picks)
         self.inputs = inputs = min(n, m * table.taps)  # about how many are read
         reads = READS[bisect_left(READS, inputs / m, hi=len(READS) - 1)]
         halves = n == 2 * m > 2 == table.taps and _pairs_up(table)

@@ -49,6 +49,15 @@ class Table:
         return Table(first, self.weights, self.outside), used[:size]
 
 
+class Picks(Table):
+    """A table in which each output is simply one of the inputs."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        weights = np.empty((len(first), 1))
+        weights.fill(1)  # `np.ones` takes several times as long
+        super().__init__(first, weights, np.zeros(len(first)))
+
+
 @native
 def gap_closer() -> Callable[..., int]:
     def close(first: int, count: int, taps: int, origin: int, new_first: int, used: int) -> int:
