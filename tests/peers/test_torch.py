@@ -9,6 +9,7 @@ from torch.testing import assert_close
 
 import pixlane as px
 import pixlane.torch as pt
+from pixlane.runtime import dispatch
 
 FORMATS = [torch.contiguous_format, torch.channels_last]
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -132,6 +133,18 @@ def test_interpolate_equals_torch(rng, mode, antialias, memory_format):
             assert torch.equal(got, want), (x.shape, options)
         else:
             assert_same_with_gradients(got, want, [x], atol=3e-5)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("options", [{"size": (40, 50)}, {"scale_factor": 0.37}])
+def test_interpolate_mostly_replays_new_sizes(rng, monkeypatch, memory_format, options):
+    plans, launch = [], dispatch.launch
+    monkeypatch.setattr(dispatch, "launch", lambda plan, arrays: plans.append(plan) or launch(plan, arrays))
+    for sides in rng.integers(70, 200, (300, 2)).tolist():
+        x, settings = tensor(rng, (1, 3, *sides), "uint8", memory_format), {"mode": "bilinear", "antialias": True}
+        got, want = (each.interpolate(x, **options, **settings) for each in (pt, torch.nn.functional))
+        assert torch.equal(got, want), sides
+    assert len(plans) < 150
 
 
 @pytest.mark.parametrize("memory_format", FORMATS)

@@ -8,11 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..kernels.scale.halves import axes_for
 from ..kernels.scale.info import recipe_for
-from ..kernels.scale.planner import plan_samplings
+from ..kernels.scale.planner import plan_spans
 from ..runtime.checks import as_layout, as_size
 from ..runtime.dispatch import call
 from ..runtime.plan import Plan
+from ..runtime.tracing import traceable
 from .tensors import as_array, computed_as, empty_like, is_channels_last, on_huge_pages, register
 
 # The method and the coordinates of each mode.
@@ -26,15 +28,18 @@ _SCHEMA = (
 )
 
 
-def _plan(src: Any, out: Any, down: float, across: float, mode: str, corners: bool, antialias: bool) -> Plan:
+@traceable()
+def _plan(
+    src: Any, out: Any, layout: str, down: float, across: float, mode: str, corners: bool, antialias: bool
+) -> Plan:
     method, coordinates = _MODES[mode]
     recipe = recipe_for(
         src.dtype, method, antialias, "align_corners" if corners else coordinates, None, 0, None, None, "torch"
     )
-    as_layout("NCHW", src.shape, "input")
-    sides = zip(src.shape[2:], as_size("size", out.shape[2:]), (down, across), strict=True)
-    y, x = (recipe.sampling(n, m, True, True, 1 / factor if factor and not corners else 0) for n, m, factor in sides)
-    return plan_samplings(src, out, recipe, "NCHW", y, x)
+    row = as_layout(layout, src.shape, "input").index("H")
+    ratios = [1 / factor if factor and not corners else 0 for factor in (down, across)]
+    y, x = axes_for(recipe, src.shape[row : row + 2], as_size("size", out.shape[row : row + 2]), ratios)
+    return plan_spans(src, out, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))
 
 
 def _resized(input: Tensor, height: int, width: int, dtype: torch.dtype) -> Tensor:
@@ -48,7 +53,11 @@ def _fake(input: Tensor, height: int, width: int, *_: Any) -> Tensor:
 
 def _resize(input: Tensor, height: int, width: int, *settings: Any) -> Tensor:
     out = on_huge_pages(_resized(input, height, width, computed_as(input.dtype)))
-    call(_plan, settings, (as_array(input), out.numpy()))
+    src, dst = as_array(input), out.numpy()
+    if dst.flags.c_contiguous:
+        call(_plan, ("NCHW", *settings), (src, dst))
+    else:  # only plans for a dense result are replayed on new sizes
+        call(_plan, ("NHWC", *settings), (src.transpose(0, 2, 3, 1), dst.transpose(0, 2, 3, 1)))
     return out.to(input.dtype) if input.dtype is torch.bfloat16 else out
 
 
