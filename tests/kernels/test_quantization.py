@@ -130,6 +130,17 @@ def test_deep_transposed_views(rng, order, axis):
         assert_same_bytes(px.dequantize(codes, *parameters, axis=axis), back)
 
 
+@pytest.mark.parametrize("axis", [None, 0, 1, 2, 3])
+def test_views_whose_two_last_axes_are_short(rng, axis):
+    for shape in [(3, 700, 2, 3), (2, 41, 5, 9), (5, 9, 3, 47), (1, 130, 7, 1)]:
+        src = noise(rng, shape, "float32")
+        for view in (src[:, :, ::-1], src[:, :, ::2], src[:, ::2, 1:], src.swapaxes(2, 3), src.T.copy().T):
+            along = [n if index == axis else 1 for index, n in enumerate(view.shape)]
+            scale, zero_point = rng.uniform(0.01, 0.1, along), noise(rng, along, "int8")
+            got = px.quantize(view, scale.ravel(), zero_point.ravel(), "int8", axis=axis)
+            assert_same_bytes(got, reference.quantize(view, scale, zero_point, "int8"))
+
+
 def test_every_short_run_of_a_channel(rng):
     for run, channels in product(range(1, 135), (3, 170)):
         src, scale, zero_point = (

@@ -27,7 +27,7 @@ from .parameters import BAD_SCALE, Codes, Fixed, Given, fixed_parameters, given_
 ENDLESS = 1 << 60  # the width where no chunk is cut short
 FAR_BYTES = 16 << 20  # of a dense run and its result
 TILE_WIDTH = 64  # elements along the result's rows
-SHORT_MIRROR = 256  # elements; shorter mirrored rows are picked several at a time
+SHORT_LINE = 256  # elements; a chunk takes many such lines
 FLOATS = ("float16", "float32", "float64")
 CODES = ("uint8", "int8", "uint16", "int16")
 LIKES = (None, "onnx", "onnxruntime", "acl", "torch")
@@ -71,17 +71,32 @@ def _along_one_axis(dims: list[Dim], run: int, channels: int, sizes: tuple[int, 
 
 def _picked(pixel: Dim, line: Dim, outer: list[Dim], src_size: int) -> _Walk:
     """A stage makes each chunk of the line dense. In the result, each of its pixels follows the one before."""
+    if outer and outer[0].dst == line.size * line.dst and line.size * pixel.size < SHORT_LINE:
+        return _picked_by_lines(pixel, line, outer[0], outer[1:], src_size)
     # The stage takes GROUP rows in the time of one, so a chunk is that many pieces. The last chunk may overlap.
     pieces = GROUP if line.size * pixel.size * src_size >= 16 * VECTOR and line.size >= 2 * GROUP else 1
     most = min(CHUNK // pixel.size, line.size) // pieces
     pixels = -(-line.size // (pieces * -(-line.size // (pieces * most))))
-    row, count = Row(pixels, pixel.size, src_size, line.src, pixel.src), pieces * pixels
-    pick = Pick(*pick_stage(row, None)[:2], np.arange(pieces), pieces, pixels * line.src, row.size)
-    run, changes_scales = 1 if pixel.other else pixel.size * line.other, line.other > 0
-    line = line._replace(other=pixel.size * (run > 0), chunk=count, last=line.size - count)
+    row, run = Row(pixels, pixel.size, src_size, line.src, pixel.src), 1 if pixel.other else pixel.size * line.other
+    return _in_pieces(row, pieces, pixels, line, outer, run, pixel.dst)
+
+
+def _picked_by_lines(pixel: Dim, line: Dim, lines: Dim, outer: list[Dim], src_size: int) -> _Walk:
+    """As `_picked`, where a line is so short that a chunk takes many."""
+    row, width = Row(line.size, pixel.size, src_size, line.src, pixel.src), line.size * pixel.size
+    run = 1 if pixel.other else pixel.size if line.other else width * lines.other
+    pieces = -(-lines.size // -(-lines.size // (CHUNK // width)))
+    return _in_pieces(row, pieces, 1, lines, outer, run, pixel.dst)
+
+
+def _in_pieces(row: Row, pieces: int, length: int, along: Dim, outer: list[Dim], run: int, dst_stride: int) -> _Walk:
+    """A chunk is so many pieces like `row`, each of which covers `length` places along an axis."""
+    pick = Pick(*pick_stage(row, None)[:2], np.arange(pieces), pieces, length * along.src, row.size)
+    width, count, changes_scales = row.pixels * row.channels, pieces * length, along.other > 0
+    along = along._replace(other=width // length * (run > 0), chunk=count, last=along.size - count)
     # The order of the source keeps its cache lines in use, and that of the channels their spread scales.
-    dims = sorted([line, *outer], key=lambda dim: (changes_scales and dim is line, abs(dim.src) * dim.chunk))
-    return _Walk(dims, ENDLESS, count * pixel.size, Block(pick), 0, 0, pixel.dst, run)
+    dims = sorted([along, *outer], key=lambda dim: (changes_scales and dim is along, abs(dim.src) * dim.chunk))
+    return _Walk(dims, ENDLESS, pieces * width, Block(pick), 0, 0, dst_stride, run)
 
 
 def _in_tiles(dims: list[Dim], src_size: int, dst_size: int) -> _Walk | None:
@@ -105,6 +120,13 @@ def _in_tiles(dims: list[Dim], src_size: int, dst_size: int) -> _Walk | None:
     return _Walk(dims, ENDLESS, tile.pixels * width, Block(pick), Block(put), 0, 0, run)
 
 
+def _least_alone(row: Dim, rows: Dim, src_size: int) -> int:
+    """The elements from which a row repays an item of its own. Shorter ones are picked several at a time."""
+    if row.src == -src_size and abs(rows.src) < PAGE:
+        return 256
+    return max(192 // max(src_size, 2), LANES) if row.src == src_size and not rows.other else LANES
+
+
 def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
     src_size, dst_size = src.dtype.itemsize, dst.dtype.itemsize
     dims = [
@@ -114,10 +136,8 @@ def _walk(src: Any, dst: Any, axis: int | None, channels: int) -> _Walk:
     # A short innermost axis joins the next if it can, although the channel then changes along the way.
     whole, run, inner = merged(dim._replace(other=0) for dim in dims), 0, dims[0]
     is_mirrored = inner.src == -src_size
-    if dims[1:] and dims[1].dst == inner.size * inner.dst:
-        is_close = abs(dims[1].src) < PAGE
-        if whole[0].size < (SHORT_MIRROR if is_mirrored and is_close else LANES):
-            return _picked(inner, dims[1], dims[2:], src_size)
+    if dims[1:] and dims[1].dst == inner.size * inner.dst and whole[0].size < _least_alone(inner, dims[1], src_size):
+        return _picked(inner, dims[1], dims[2:], src_size)
     if is_mirrored and inner.size >= LANES:
         return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size)
     if inner.src != src_size and (tiled := _in_tiles(dims, src_size, dst_size)):
