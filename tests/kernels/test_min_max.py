@@ -1,6 +1,7 @@
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -71,6 +72,26 @@ def test_what_lies_between_the_pixels_of_a_view_does_not_count(rng, dtype):
         view[...] = rng.integers(100, 110, view.shape)
         view[-1, pick(rng, [0, -1, -2]), -1] = pick(rng, [1, 200])
         assert_as_numpy(view, pick(rng, [None, 1, (0, 1), (1, 2)]), False)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+def test_crops_and_stepped_rows_count_each_element_and_no_other(rng, dtype):
+    for _ in range(300):
+        height, width, step = 1 + side(rng, 300), 1 + side(rng, 400), pick(rng, [1, 1, 2, 3, 5])
+        whole = np.full((2, height + 2, step * width + 7, pick(rng, [1, 3])), pick(rng, [0, 255]), dtype)
+        view = whole[:, 1:-1, 3 : 3 + step * width : step]
+        view[...] = 100
+        view[tuple(pick(rng, [0, -1, rng.integers(n)]) for n in view.shape)] = pick(rng, [1, 200])
+        assert_as_numpy(view, pick(rng, [None, 2, (1, 2), (0, 1, 2), (1, 2, 3), (0, 2)]))
+
+
+@pytest.mark.parametrize("order", [*permutations(range(3))])
+def test_the_result_lies_in_memory_as_numpys(rng, order):
+    for length in [*range(20, 40), 20, 20, 20]:  # new sizes, and then a call that repeats
+        src = noise(rng, (2, length, 70), "int16").transpose(order)
+        for axis in range(3):
+            assert_as_numpy(src, axis)
+            assert px.min_max(src, axis)[1].strides == src.max(axis).strides
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32", "float64"])

@@ -142,7 +142,8 @@ def result_of(types: py.Known, known: Globals, given: Call, ready: Ready) -> Any
     if py.type_of(out) == types.ndarray:
         py.hold(out)
     else:
-        out = py.call_with(known.empty, ready.result)
+        is_dense = py.fields(ready.result)[py.LENGTH] == 2  # `np.empty` is a little quicker
+        out = py.call_with(known.empty if is_dense else types.ndarray, ready.result)
     if not out:
         return -1
     threads, least_streak = py.as_int(given.thread_setting), py.as_int(given.least_streak)

@@ -11,7 +11,7 @@ from . import builtins, pool, threads
 from .caches import Budget
 from .checks import as_array, check_writable, frozen
 from .description import describer
-from .plan import LARGE_PLAN_BYTES, Plan, for_threads
+from .plan import LARGE_PLAN_BYTES, Plan, allocation, for_threads
 from .replay import Ready
 from .tracing import SIZE_OPTIONS, count_miss
 
@@ -31,7 +31,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
     """Run a plan on arrays that are known to fit it. Returns the last, allocated if it is None."""
     out: np.ndarray | None = arrays[-1]
     if out is None:
-        out = np.empty(plan.result.shape, plan.result.dtype)
+        out = np.ndarray(*allocation(plan.result))
     if (thread_count or threads.current) != 1 and (parts := plan.shareable_parts) > 1:
         least_streak = 0 if thread_count or parts >= pool.WAKING_PARTS else threads.LEAST_STREAK
         count = thread_count or threads.get_num_threads()
@@ -59,8 +59,8 @@ def call(planner: Planner, options: tuple[Any, ...], arrays: tuple[Any, ...]) ->
         plan = _new_plan(key, arrays)
     elif plan.nbytes <= LARGE_PLAN_BYTES:
         setting = threads.current
-        shared, (shape, _, dtype) = for_threads(plan, setting) if plan.apart and setting > 1 else plan, plan.result
-        ready = Ready(plan.block.packed, shared.block.packed, (shape, dtype), (plan, shared))
+        shared = for_threads(plan, setting) if plan.apart and setting > 1 else plan
+        ready = Ready(plan.block.packed, shared.block.packed, allocation(plan.result), (plan, shared))
         _GLOBALS.recent[found] = builtins.Recent(*key, setting, ready)
     return launch(plan, arrays)
 

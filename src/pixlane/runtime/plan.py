@@ -31,6 +31,12 @@ def dense(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Spec:
     return Spec(tuple(shape), tuple(strides[::-1]), dtype)
 
 
+def allocation(spec: Spec) -> tuple[Any, ...]:
+    """The arguments of `np.ndarray` that make such an array. It may be transposed, but has no gaps."""
+    shape, strides, dtype = spec
+    return (shape, dtype) if strides == dense(shape, dtype).strides else (shape, dtype, None, 0, strides)
+
+
 def output(name: str, out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
     """The caller's `out`, checked, or the geometry of the array that will be allocated."""
     if out is None:

@@ -55,7 +55,7 @@ class Ready(NamedTuple):
 
     alone: Any  # its packed header
     shared: Any  # and that of the plan for several threads, which is usually the same
-    result: Any  # the shape and the dtype
+    result: Any  # its `allocation`
     owner: Any  # of the tables
 
 

@@ -16,7 +16,7 @@ from ..simd import cpython as py
 from ..simd.records import FIRST_RECORD, Block, StandIn
 from . import symbols as sym
 from .caches import TABLES
-from .plan import LARGE_PLAN_BYTES, Plan, Spec
+from .plan import LARGE_PLAN_BYTES, Plan, Spec, allocation
 from .replay import REGISTERS, REPLAYS, START, ZERO, Program, Replay, Series, replayer
 from .symbols import Found, Instruction, Symbol, Tape
 
@@ -89,6 +89,8 @@ def _traced(planner: Any, options: tuple[Any, ...], arrays: tuple[Any, ...]) -> 
         sizes = [*map(tape.standing_for, options[:leading], places(sym.OPTIONS))]
         constants, sources = _laid_out(plan := planner(*specs, *sizes, *options[leading:]))
     except Exception:  # NumPy has many ways to refuse a symbol
+        return None
+    if arrays[-1] is None and len(allocation(plan.result)) > 2:  # a replay knows just the result's shape
         return None
     instructions = tuple(tape.instructions)
     if sym.FIRST_RESULT + len(instructions) > REGISTERS or plan.apart or plan.nbytes > LARGE_PLAN_BYTES:

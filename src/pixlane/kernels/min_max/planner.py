@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.checks import as_flag, as_integer, shown
-from ...runtime.plan import Plan, dense, parts_for
+from ...runtime.plan import Plan, Spec, dense, parts_for
 from ...runtime.pool import MERGE_LOCK, Step
 from ...runtime.tracing import traceable
 from ...simd.kinds import U8, Kind, kind_of, unsigned
@@ -21,6 +21,7 @@ from .scan import LINE, SCRATCH, TILE_BYTES, Job, scan_for, scanner
 
 BLOCK_BYTES = 256 << 10  # in an item whose line is one vector
 SHARED_BLOCK_BYTES = 8 << 10  # in one whose rows are read once for each vector of the line, from L1
+FEWEST_ROWS = 8  # of a crop, to repay folding its line
 
 
 def _kind(dtype: np.dtype[Any]) -> Kind:
@@ -50,6 +51,17 @@ def _suits_transposing(dims: list[Dim], lanes: int, size: int) -> bool:
     return is_short and (span >= BLOCK or (rows.size > 4 and longest.src <= 4 * BLOCK))
 
 
+def _cropped(dims: list[Dim], least: int, most: int) -> tuple[Dim, Dim, int, int] | None:
+    """As `_line_and_rows`, where a short reduced run is the whole line, and another reduced axis has its rows."""
+    inner, depth = dims[0], 2 if _is_flat(dims) else 1
+    width = math.prod(dim.size for dim in dims[:depth])
+    rows = max((dim for dim in dims[depth:] if not dim.dst), key=lambda dim: dim.size, default=None)
+    if dims[depth - 1].dst or not rows or rows.size < FEWEST_ROWS or not least <= width <= most:
+        return None
+    dims[:] = [dim for dim in dims[depth:] if dim is not rows]
+    return inner._replace(size=width), rows, (rows.size - 1) * rows.src, inner.size if inner.dst else 1
+
+
 def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool, has_gaps: bool) -> tuple[Dim, Dim, int, int]:
     """Take the line and its rows out of `dims`. Also returns the last row's offset and the period."""
     inner = dims[0]
@@ -70,9 +82,7 @@ def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool, has_gaps: bool
                 *(dim for dim in dims if dim is not rows),
             ]
             return line, rows, (rows.size - 1) * rows.src, line.size
-        period = 1
-        length = inner.size
-        width = min(inner.size, lanes if inner.src <= 8 and inner.other else 512)
+        period, length, width = 1, inner.size, min(inner.size, lanes)
     return (
         inner._replace(size=width),
         Dim(-(-length // width), width * inner.src, 0),
@@ -129,19 +139,18 @@ def _scan_step(
     """
     size, elements = kinds[0].size, math.prod(dim.size for dim in dims)
     nanoseconds = 0.015 * elements * size + 0.3 * math.prod(dim.size for dim in dims if dim.dst)
-    dims[0] = dims[0]._replace(other=dims[0].src == size)
     wide, narrow = scan_for(*kinds, False), scan_for(*kinds, True)
     transposes = _suits_transposing(dims, wide.lanes, size) and not channels
-    scan = narrow if _has_short_runs(dims, wide.lanes, narrow.lanes) and not transposes else wide
-    line, rows, last_row, period = _line_and_rows(dims, scan.lanes, transposes, channels > 0)
+    if not (transposes or channels) and (crop := _cropped(dims, narrow.lanes, min(16 * wide.lanes, LINE))):
+        (line, rows, last_row, period), scan = crop, wide if crop[0].size >= wide.lanes else narrow
+    else:
+        scan = narrow if _has_short_runs(dims, wide.lanes, narrow.lanes) and not transposes else wide
+        line, rows, last_row, period = _line_and_rows(dims, scan.lanes, transposes, channels > 0)
     block_bytes = BLOCK_BYTES if line.size <= scan.lanes else SHARED_BLOCK_BYTES
     block = rows.size if transposes else max(16, block_bytes // (line.size * size))
     if not transposes and (line.src != size or line.size < scan.lanes):
         block = min(block, TILE_BYTES // (max(line.size, scan.lanes) * size))
-    dims = [
-        rows._replace(other=1, chunk=block),
-        *(dim._replace(other=0) for dim in sorted(dims, key=lambda dim: dim.dst != 0)),
-    ]
+    dims = [rows._replace(other=1, chunk=block), *sorted(dims, key=lambda dim: dim.dst != 0)]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
     geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period, channels or period
     transposing = transposer(unsigned(size)).address if transposes else 0
@@ -170,6 +179,17 @@ def as_axes(axis: Any, rank: int) -> tuple[int, ...]:
     return axes
 
 
+def _result_for(src: Any, axes: Collection[int]) -> Spec:
+    """The kept axes lie in memory as they do in the source, and in NumPy's result. Lines are then written whole."""
+    kept = [index for index in range(len(src.shape)) if index not in axes]
+    long = [index for index in kept if len(kept) > 1 and src.shape[index] > 1 and src.strides[index]]
+    in_turn = iter(sorted(long, key=lambda index: -abs(src.strides[index])))
+    order = [next(in_turn) if index in long else index for index in kept]
+    pair_stride, *strides = dense((2, *(src.shape[index] for index in order)), src.dtype).strides
+    shape = 2, *(src.shape[index] for index in kept)
+    return Spec(shape, (pair_stride, *(strides[order.index(index)] for index in kept)), src.dtype)
+
+
 def check_scannable(dtype: np.dtype[Any]) -> None:
     if not number_code(dtype) and dtype.kind != "b":
         raise TypeError(f"src has dtype {dtype}; it must be an integer, or a float of up to 64 bits")
@@ -179,7 +199,7 @@ def check_scannable(dtype: np.dtype[Any]) -> None:
 def plan_min_max(src: Any, _: None, axis: Any, skip_nan: Any) -> Plan:
     check_scannable(src.dtype)
     axes = as_axes(axis, len(src.shape))
-    result = dense((2, *(side for index, side in enumerate(src.shape) if index not in axes)), src.dtype)
+    result = _result_for(src, axes)
     if math.prod(result.shape) and not math.prod(src.shape):
         raise ValueError(f"src has shape {src.shape}; the axes that are reduced, {axes}, must not be empty")
     return Plan(min_max_steps(src, result, axes, as_flag("skip_nan", skip_nan)), result, SCRATCH)

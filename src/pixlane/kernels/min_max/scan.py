@@ -3,7 +3,7 @@
 Whatever the axes, the work is to lay rows on top of a line of running extremes, and now and then
 to merge that line into the result. Element j of the line belongs to output j % period:
 
-    period 1       a reduced innermost axis, cut into rows
+    period 1       a reduced innermost axis, cut into rows; or the short rows of a crop
     a short period a few interleaved channels, many pixels to a row; short gaps between them are read and dropped
     a whole line   a long axis that is kept; if it is not the innermost, its rows are gathered or transposed
 """
@@ -261,12 +261,19 @@ def scanner(scan: Scan) -> Callable[..., None]:
         if job.transposer:
             lay_transposed(job, src, buffer, lows, highs, is_fresh)
             return dst
-        if job.stride != size or job.width < lanes:
+        if job.stride != size and pitch == job.width * job.stride > 0 and job.width >= lanes:  # the rows are one run
+            gather(buffer, src, job.stride, last // job.stride + width)
+            src, pitch, last = buffer, width * size, last // job.stride * size
+        elif job.stride != size or job.width < lanes:
             gather_rows(job, src, count, last, buffer, width * size)
             src, pitch, last = buffer, width * size, (count - 1) * width * size
         if job.is_whole and job.period == job.width >= lanes and job.dst_stride == dst_size:
             for x in overlapping(width, lanes):
-                low, high = extremes_of(src + x * size, pitch, last)
+                column = src + x * size
+                if count > 2:
+                    low, high = extremes_of(column, pitch, last)
+                else:  # its loops would take longer to enter than to run
+                    low, high = low_and_high(scan, with_rows(scan, no_extremes(scan), column, column + last))
                 write(scan, job, low, high, dst + x * dst_size)
             return 0
         for x in overlapping(width, lanes):
