@@ -76,7 +76,7 @@ def test_a_repeated_call_follows_the_thread_setting(threads, monkeypatch):
     image, launched = np.zeros((900, 900), np.uint8), []
     threads(1)
     often(lambda: px.resize(image, (700, 700)))
-    monkeypatch.setattr(dispatch, "launch", lambda plan, _: launched.append(plan.shareable_parts > 1))
+    monkeypatch.setattr(dispatch, "launch", lambda plan, _: launched.append(plan.header.parts > 1))
     threads(2)
     px.resize(image, (700, 700))
     assert launched == [True]

@@ -13,7 +13,7 @@ from ..simd.ops import address_of, at
 from ..simd.records import first_record, read
 from ..simd.system import call, external, stack
 from .description import KEY_WORDS, describe_call, mixed
-from .pool import LAST_END, POOL, WORK, Header, hire, run_steps, shareable_parts, worth_sharing
+from .pool import LAST_END, POOL, WORK, Header, hire, run_steps, worth_sharing
 from .replay import REPLAYS, Ready, Replay
 
 RECENT_BITS = 6  # of a place in the list of recent calls
@@ -75,7 +75,7 @@ def seconds(known: Globals) -> Any:
 def run_plan(known: Globals, ready: Ready, arrays: int, out: int, threads: int, least_streak: int) -> int:
     """Run it without the GIL, on up to so many threads, and return its fault. `out` stands in for the last array."""
     pool, count = at(py.as_int(known.pool), I64), py.fields(arrays)[py.LENGTH]
-    parts = 1 if threads == 1 else shareable_parts(read(Header, first_record(ready.alone)))
+    parts = 1 if threads == 1 else read(Header, first_record(ready.alone)).parts
     if parts > 1 and not (threads and pool[WORK]):  # Python has yet to find the default, or to load the worker
         return NOT_READY
     threads = threads if parts > 1 and worth_sharing(pool, parts, seconds(known), least_streak) else 1

@@ -32,7 +32,7 @@ def launch(plan: Plan, arrays: tuple[Any, ...], thread_count: int = 0) -> np.nda
     out: np.ndarray | None = arrays[-1]
     if out is None:
         out = np.ndarray(*allocation(plan.result))
-    if (thread_count or threads.current) != 1 and (parts := plan.shareable_parts) > 1:
+    if (thread_count or threads.current) != 1 and (parts := plan.header.parts) > 1:
         least_streak = 0 if thread_count or parts >= pool.WAKING_PARTS else threads.LEAST_STREAK
         count = thread_count or threads.get_num_threads()
         shared = for_threads(plan, count) if plan.apart and count > 1 and not least_streak else plan

@@ -96,17 +96,14 @@ class Plan:
         apart: Callable[[int], "Plan | None"] | None = None,
     ) -> None:
         self.steps, self.result, self.explain, self.name, self.apart = tuple(steps), result, explain, name, apart
-        self.header = Header(Block(*steps), len(steps), aligned(scratch), workspace)
+        parts = 1 + sum([step.parts - 1 for step in steps])
+        self.header = Header(Block(*steps), len(steps), aligned(scratch), workspace, parts)
         self.block = Block(self.header)
         self.nbytes = self.block.nbytes
 
-    @property
-    def shareable_parts(self) -> int:
-        return sum([step.parts for step in self.steps if step.parts > 1])
-
     def in_parts(self, parts: int) -> "Plan":
         """The same plan, cut into this many parts whatever its size."""
-        steps = [step._replace(parts=min(parts, step.items), grain=1) for step in self.steps]
+        steps = [step._replace(parts=max(min(parts, step.items), 1), grain=1) for step in self.steps]
         return Plan(steps, self.result, self.header.scratch, self.header.workspace, self.explain, self.name, self.apart)
 
 

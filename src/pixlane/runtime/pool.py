@@ -37,6 +37,7 @@ class Header(NamedTuple):
     length: int
     scratch: int  # bytes for each thread
     workspace: int  # bytes shared by all threads and steps of one call
+    parts: int  # one, and those that its steps have beyond their first
     operand: int = 0
 
 
@@ -127,15 +128,6 @@ def hire(pool: Any, threads: int) -> None:
         if me[LOCK]:
             acquire_lock(me[LOCK], 1)
             start_thread(pool[WORK], me)
-
-
-@inline
-def shareable_parts(plan: Header) -> int:
-    total = 0
-    for index in range(plan.length):
-        parts = read(Step, plan.steps, index).parts
-        total += parts if parts > 1 else 0
-    return total
 
 
 @inline
