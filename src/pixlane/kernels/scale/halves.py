@@ -13,10 +13,10 @@ from ..rows.stage import Row
 from .arithmetic import Pass, arithmetic_for, is_vertical_first
 from .corners import Rows
 from .info import Recipe
-from .one_pass import LOOKED_UP_READS, STEPPED_READS, Passes
+from .one_pass import Passes
 from .pipeline import MAX_BLOCK, Route, Vertical, plan_route
 from .sums import taps_for
-from .traits import Axis, Traits
+from .traits import LOOKED_UP_READS, STEPPED_READS, Axis, Traits
 from .ways import Ends, Span, Way, by_filters, by_picking
 
 NANOSECONDS_PER_BYTE = 0.012 if VECTOR == 64 else 0.025  # of work, on Zen 5 and Zen 3

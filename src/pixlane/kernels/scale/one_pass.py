@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...simd.target import VECTOR
-from ..rows.lookup import SHORTEST_ROW, WINDOW
+from ..rows.lookup import SHORTEST_ROW
 from .arithmetic import Form, Pass
 from .corners import looked_up_corners
 from .halving import can_halve, halving
@@ -13,10 +13,8 @@ from .pairs import plan_pairs
 from .pipeline import Line
 from .pixel_corners import pixel_columns, pixel_corners
 from .pixels import pixel_lanes
+from .traits import LOOKED_UP_READS, STEPPED_READS
 from .windows import window_corners, window_steps
-
-# Up to so many source rows for each output row, two passes beat one. It depends on what a shuffle costs.
-LOOKED_UP_READS, STEPPED_READS = (1, 1) if WINDOW >= 64 else (1.5, 4 / 3)
 
 
 class Passes(NamedTuple):

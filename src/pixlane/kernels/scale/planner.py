@@ -1,7 +1,6 @@
 """From options and the arrays' geometry to the plan that resizes them."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,28 +23,6 @@ from .weights import Sampling
 DEEP = 32  # channels; fewer are quicker looked up for each plane than transposed after an enlargement
 
 
-class _Destination(NamedTuple):
-    spec: Spec
-    row: Row
-    height: int
-    pitch: int
-    batch: int
-    planes: int  # in one image
-    strides: tuple[int, int]  # of images and of planes
-
-
-def _destination_for(dst: Any, layout: str, src_c: int, src_w: int) -> _Destination:
-    """It depends on the source's strides along the channels and the width."""
-    batch, channels, height, width = as_nchw(dst.shape, layout, 1)
-    dst_n, dst_c, dst_h, dst_w = as_nchw(dst.strides, layout, 0)
-    size = dst.dtype.itemsize
-    row = Row(width, channels, size, dst_w, dst_c)
-    if channels < 2 or not travel_together(Row(width, channels, size, src_w, src_c), row, DEEP):
-        row = Row(width, 1, size, dst_w, 0)
-    result = Spec(dst.shape, dst.strides, dst.dtype)
-    return _Destination(result, row, height, dst_h, batch, channels // row.channels, (dst_n, dst_c))
-
-
 def _pays_to_turn(y: Span, x: Span) -> bool:
     """A source whose columns are dense can be resized as it lies. It is then the result that must be transposed."""
     down, across = y[0], x[0]
@@ -60,34 +37,31 @@ def _keeps_all(span: Span) -> bool:
     return axis.picks and np.array_equal(axis.table.first[start:stop], np.arange(origin, origin + stop - start))
 
 
-def _joined(
-    recipe: Recipe, y: Span, x: Span, width: int, strides: Sequence[int], to: _Destination, is_turned: bool
-) -> Plan:
-    """The plan that joins two halves. The source's strides are in the order N, C, H, W."""
-    (src_n, src_c, src_h, src_w), (result, target, height, dst_h, batch, planes, (dst_n, dst_c)) = strides, to
-    source = Row(width, target.channels, target.itemsize, src_w, src_c if target.channels > 1 else 0)
+def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
+    """Plan checked arguments. `dst` holds just the outputs of the two spans."""
+    result, row, size = Spec(dst.shape, dst.strides, dst.dtype), layout.index("H"), dst.dtype.itemsize
+    (batch, channels, height, width), src_width = as_nchw(dst.shape, layout, 1), src.shape[row + 1]
+    src_n, src_c, src_h, src_w = as_nchw(src.strides, layout, 0)
+    dst_n, dst_c, dst_h, dst_w = as_nchw(dst.strides, layout, 0)
+    if not batch * channels:
+        return Plan([], result)
+    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
+        return Plan((copy_step(dst),), result, name="nearest")
+    rows = Row(width, channels, size, src_w, src_c), Row(width, channels, size, dst_w, dst_c)
+    is_together = channels > 1 and travel_together(*rows, DEEP)
+    planes, depth = (1, channels) if is_together else (channels, 1)
+    if batch * planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
+        return plan
+    if is_turned := 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x):
+        y, x, height, width, src_width = x, y, width, height, src.shape[row]
+        src_h, src_w, dst_h, dst_w = src_w, src_h, dst_w, dst_h
+    source = Row(src_width, depth, size, src_w, src_c if is_together else 0)
+    target = Row(width, depth, size, dst_w, dst_c if is_together else 0)
     across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target), is_turned)
     offset = across.offset + down.start * src_h
     pipe = Pipe(0, offset, src_h, across.block, down.block, 0, dst_h, height, across.route.block)
     step = shared_step(pipe, batch, planes, (src_n, src_c, dst_n, dst_c), nanoseconds)
     return Plan((step,), result, scratch_for(across.route, down.vertical), name=across.name)
-
-
-def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
-    """Plan checked arguments. `dst` holds just the outputs of the two spans."""
-    src_n, src_c, src_h, src_w = strides = as_nchw(src.strides, layout, 0)
-    row, to = layout.index("H"), _destination_for(dst, layout, src_c, src_w)
-    if not to.batch * to.planes:
-        return Plan([], to.spec)
-    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
-        return Plan((copy_step(dst),), to.spec, name="nearest")
-    if to.batch * to.planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
-        return plan
-    if 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x):
-        column = to.row._replace(pixels=to.height, pixel_stride=to.pitch)
-        to = to._replace(row=column, height=to.row.pixels, pitch=to.row.pixel_stride)
-        return _joined(recipe, x, y, src.shape[row], (src_n, src_c, src_w, src_h), to, True)
-    return _joined(recipe, y, x, src.shape[row + 1], strides, to, False)
 
 
 @Remembered

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..rows.lookup import WINDOW
 from .fixed import SPLIT_BYTES, WORDS, Encoding, Profile, encoded, profile_of
 from .points import OpenCvPair
 from .weights import Picks, Sampling, Table
@@ -13,7 +14,9 @@ from .weights import Picks, Sampling, Table
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 LEAST_SHORT_BITS = 12  # for sums in int16, whose typical error this keeps near 0.01
 MEASURED_ERROR = 0.0005  # a bound beyond this could rule out integers that would do
-READS = 1, 4 / 3, 1.5, 2  # the limits in `one_pass.py` must be among these
+# Up to so many source rows for each output row, two passes beat one. It depends on what a shuffle costs.
+LOOKED_UP_READS, STEPPED_READS = (1, 1) if WINDOW >= 64 else (1.5, 4 / 3)
+READS = 1, STEPPED_READS, LOOKED_UP_READS, 2
 
 
 @dataclass(frozen=True, eq=False)
