@@ -115,7 +115,9 @@ def _bits(scan: Scan) -> Kind:
 def with_rows(scan: Scan, extremes: Any, one: Any, two: Any) -> Any:
     low, high, seen = extremes
     a, b = (convert(at(row, scan.src).load(scan.lanes), scan.kind) for row in (one, two))
-    if scan.kind.is_float and not scan.skips_nan:
+    if not scan.kind.is_float:  # each step then waits for just one operation of the step before
+        return minimum(minimum(a, b), low), maximum(maximum(a, b), high), seen
+    if not scan.skips_nan:
         if HAS_NAN_MINIMUM:
             return (
                 generic("minimum", generic("minimum", a, b), low),
