@@ -128,6 +128,21 @@ def resize_data_set(size):
     return on_new_sizes(f"resize bilinear to {size[0]}x{size[1]}", ours, "OpenCV", theirs, 2)
 
 
+def shortest_edge_data_set(edge):
+    """The result's width varies too, so few images share their tables."""
+
+    def size(image):
+        return tuple(edge * side // min(image.shape[:2]) for side in image.shape[:2])
+
+    def ours(image):
+        return px.resize(image, size(image), antialias=False)
+
+    def theirs(image):
+        return cv2.resize(image, size(image)[::-1])
+
+    return on_new_sizes(f"resize bilinear to a shortest edge of {edge}", ours, "OpenCV", theirs, 2, checked=-1)
+
+
 def pad_data_set(width):
     theirs = partial(
         cv2.copyMakeBorder, top=width, bottom=width, left=width, right=width, borderType=cv2.BORDER_CONSTANT

@@ -207,6 +207,7 @@ def sweep():
     for view, axis in [(picture[:, ::2], None), (picture[:, ::-1], 2), (picture.transpose(2, 0, 1), 0)]:
         yield jobs.quantize(view, axis)
     yield jobs.quantize(noise((3000, 40), "float32")[:, ::-1], None)
+    yield jobs.quantize(noise((128, 200, 3, 3), "float32")[:, :, ::-1], 0)
     yield jobs.quantize(deep.transpose(0, 3, 1, 2), None)
     for dtype, axis in product(["uint8", "int16", "int64", "float16", "float32", "float64"], [None, 0, 1, 2, (0, 1)]):
         yield jobs.min_max(noise((301, 403, 3), dtype), axis)
@@ -217,6 +218,8 @@ def sweep():
         (noise((500, 700, 3), "uint8")[::2, ::2], (0, 1)),
         (noise((4, 40, 9, 100), "uint8"), 2),
         (noise((2, 200, 300), "float32"), 0),
+        (noise((1800, 150), "uint8")[:, 20:130], None),
+        (noise((3, 270, 900), "uint8").T, 2),
         (noise(9, "float32"), None),
     ]:
         yield jobs.min_max(view, axis)
@@ -225,5 +228,6 @@ def sweep():
         yield jobs.pad(noise((6, 500, 8), dtype), width, mode, "CHW")
         yield jobs.pad(noise((4, 64, 14, 14), dtype), width, mode, "NCHW")
     yield jobs.pad(noise((4, 128, 64, 64), "float32"), 3, "reflect", "NCHW")
+    yield jobs.shortest_edge_data_set(256)
     yield jobs.pad_data_set(16)
     yield jobs.min_max_data_set()
