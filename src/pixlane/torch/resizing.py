@@ -11,7 +11,7 @@ from torch import Tensor
 from ..kernels.scale.halves import axes_for
 from ..kernels.scale.info import recipe_for
 from ..kernels.scale.planner import plan_spans
-from ..runtime.checks import as_layout, as_size
+from ..runtime.checks import as_layout, as_nchw, as_size
 from ..runtime.dispatch import call
 from ..runtime.plan import Plan
 from ..runtime.tracing import traceable
@@ -36,9 +36,10 @@ def _plan(
     recipe = recipe_for(
         src.dtype, method, antialias, "align_corners" if corners else coordinates, None, 0, None, None, "torch"
     )
-    row = as_layout(layout, src.shape, "input").index("H")
+    shape, size = as_nchw(src.shape, layout, 1), as_nchw(out.shape, layout, 1)[2:]
+    as_layout("NCHW", shape, "input")
     ratios = [1 / factor if factor and not corners else 0 for factor in (down, across)]
-    y, x = axes_for(recipe, src.shape[row : row + 2], as_size("size", out.shape[row : row + 2]), ratios)
+    y, x = axes_for(recipe, shape[2:], as_size("size", size), ratios)
     return plan_spans(src, out, recipe, layout, (y, 0, y.m, 0), (x, 0, x.m, 0))
 
 
