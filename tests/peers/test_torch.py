@@ -135,7 +135,7 @@ def test_interpolate_equals_torch(rng, mode, antialias, memory_format):
             assert_same_with_gradients(got, want, [x], atol=3e-5)
 
 
-@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("memory_format", FORMATS)
 @pytest.mark.parametrize("options", [{"size": (40, 50)}, {"scale_factor": 0.37}])
 def test_interpolate_mostly_replays_new_sizes(rng, monkeypatch, memory_format, options):
     plans, launch = [], dispatch.launch

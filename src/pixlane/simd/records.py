@@ -21,7 +21,6 @@ Int16s = Annotated[Any, I16]
 Int32s = Annotated[Any, I32]
 Int64s = Annotated[Any, I64]
 Float32s = Annotated[Any, F32]
-Float64s = Annotated[Any, F64]
 
 FIRST_RECORD = py.BYTES_DATA + 8  # its offset in the bytes object that a Block is packed into
 _OVERHEAD = 256  # bytes of Python objects around a block or an array

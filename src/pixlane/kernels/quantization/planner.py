@@ -27,6 +27,7 @@ from .parameters import BAD_SCALE, Codes, Fixed, Given, fixed_parameters, given_
 ENDLESS = 1 << 60  # the width where no chunk is cut short
 FAR_BYTES = 16 << 20  # of a dense run and its result
 TILE_WIDTH = 64  # elements along the result's rows
+SHORT_MIRROR = 256  # elements; shorter mirrored rows are picked several at a time
 SHORT_LINE = 256  # elements; a chunk takes many such lines
 FLOATS = ("float16", "float32", "float64")
 CODES = ("uint8", "int8", "uint16", "int16")
@@ -123,7 +124,7 @@ def _in_tiles(dims: list[Dim], src_size: int, dst_size: int) -> _Walk | None:
 def _least_alone(row: Dim, rows: Dim, src_size: int) -> int:
     """The elements from which a row repays an item of its own. Shorter ones are picked several at a time."""
     if row.src == -src_size and abs(rows.src) < PAGE:
-        return 256
+        return SHORT_MIRROR
     return max(192 // max(src_size, 2), LANES) if row.src == src_size and not rows.other else LANES
 
 

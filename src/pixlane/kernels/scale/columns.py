@@ -2,12 +2,18 @@
 
 from typing import Any
 
-from ...simd.kinds import F64, I32
+from ...simd.kinds import F32, F64, I32
 from ...simd.language import op
 from ...simd.ops import minimum
 from ...simd.values import Ptr, Vec, counted, joined
 
 LANES = 8
+
+
+@op
+def as_float32(value: Vec) -> Vec:
+    """Rounded to float32. One operation on two of these, rounded again, gives what float32 arithmetic does."""
+    return value.to(F32).to(F64)
 
 
 @op

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...simd.kinds import F32, F64, I32
+from ...simd.kinds import F64, I32
 from ...simd.language import inline, native
 from ...simd.ops import at, cast, clamp, highest_lane, rounded_down, select, sin, splat
 from ...simd.records import Block, invoke, read
 from ...simd.values import Vec
-from .columns import LANES, add_at, column_of, numbers_from, rows_from, store_column
+from .columns import LANES, add_at, as_float32, column_of, numbers_from, rows_from, store_column
 from .weights import EXCLUDE, REPLICATE, Table
 
 TRIANGLE, CUBIC, LANCZOS = range(3)
@@ -81,7 +81,7 @@ class _Support(NamedTuple):
 def support_of(axis: Filtered, outputs: Vec) -> _Support:
     centre, reach = (outputs + axis.lead) * axis.step + axis.origin, axis.radius * axis.spread / axis.inverse
     if axis.centre_in_float32:
-        centre = cast(cast(centre, F32), F64)
+        centre = as_float32(centre)
     low = rounded_down((centre - axis.lag - reach) / axis.unit) + 1
     high = -rounded_down(-(centre - axis.lag + reach) / axis.unit) - 1
     if axis.border == EXCLUDE:

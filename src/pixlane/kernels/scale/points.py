@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...simd.isa import round_to_int
-from ...simd.kinds import F32, F64, I32
+from ...simd.kinds import F64, I32
 from ...simd.language import inline, native
-from ...simd.ops import at, cast, floor
+from ...simd.ops import at, floor
 from ...simd.records import Block, invoke, read
+from .columns import as_float32
 from .weights import Picks, Table
 
 OPENCV_BITS = 11  # of its weights for uint8
@@ -34,12 +35,6 @@ class Nearest(NamedTuple):
         first = np.empty(self.m, np.int32)
         invoke(nearest_sampler(), Block(self), first)
         return Picks(first)
-
-
-@inline
-def as_float32(value: Any) -> Any:
-    """Rounded to float32. One operation on two of these, rounded again, gives what float32 arithmetic does."""
-    return cast(cast(value, F32), F64)
 
 
 @native
