@@ -158,6 +158,17 @@ def test_few_taps_give_the_same_bytes_in_one_pass_as_in_two(rng, method, antiali
         assert_same_bytes(*(px.resize(each, size, layout="HWC", **options) for each in (src, spaced_out)))
 
 
+@pytest.mark.parametrize("channels", [3, 5, 7, 8, 11])
+def test_floats_that_change_width_little_give_each_channel_its_own_bytes(rng, channels):
+    """Their steps overlap, and the last ones move back."""
+    for width, method in product(range(14, 64), ["bilinear", "bicubic", "area"]):
+        src = noise(rng, (9, int(width * rng.uniform(0.3, 2)), channels), "float32")
+        src = np.where(rng.random(src.shape) < 0.03, rng.choice(np.float32([np.inf, -0.0, -1e-45]), src.shape), src)
+        resize = partial(px.resize, size=(pick(rng, [6, 13]), width), **random_options(rng, method))
+        planes = resize(src.transpose(2, 0, 1).copy(), layout="CHW")
+        assert_same_bytes(resize(src, layout="HWC"), planes.transpose(1, 2, 0))
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_halving_gives_the_bytes_of_two_passes(rng, dtype, channels):

@@ -159,6 +159,7 @@ def test_every_micro_kernel_is_chosen_for_some_job():
     jobs = {
         "nearest": ScaleSelector(info=ScaleInfo("nearest")),
         "corners": ScaleSelector("float32", ScaleInfo(antialias=False)),
+        "stretches": ScaleSelector("float32", size=(600, 800)),
         "windows": ScaleSelector("float32", channels=1, size=(600, 800)),
         "neighbours": ScaleSelector("float32", ScaleInfo("bicubic", antialias=False), size=(600, 80)),
         "pixels": ScaleSelector(channels=64),
@@ -167,6 +168,8 @@ def test_every_micro_kernel_is_chosen_for_some_job():
         "transposed": ScaleSelector(size=(40, 50)),
     }
     assert [entry.name for entry in ScaleKernel.get_available_kernels()] == list(jobs)
+    if VECTOR != 32:
+        del jobs["stretches"]
     if VECTOR < 32:
         del jobs["windows"]
     for name, job in jobs.items():

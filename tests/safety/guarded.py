@@ -69,6 +69,13 @@ def halving(rng, width):
         yield check(halve, noise(rng, (6, 2 * width, channels), dtype))
 
 
+def stretches(rng, width):
+    for channels, method, height in product([3, 5, 7, 9], ["bilinear", "bicubic", "area"], [2, 5]):
+        size = height, 1 + int(width * rng.uniform(0.5, 2.5))
+        resize = partial(px.resize, size=size, method=method, antialias=False, layout="HWC")
+        yield check(resize, noise(rng, (3, width, channels), "float32"))
+
+
 def small_planes(rng, width):
     for dtype, mode in product(["uint8", "int16", "float32"], ["constant", "replicate", "reflect", "wrap"]):
         src, size = noise(rng, (17, rng.integers(1, 6), width), dtype), tuple(rng.integers(1, 20, 2).tolist())

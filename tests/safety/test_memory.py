@@ -14,7 +14,18 @@ CHECKED_HEAP = {"PYTHONMALLOC": "debug"}
 
 
 @pytest.mark.parametrize(
-    "family", ["resize", "halving", "small_planes", "deep_planes", "roi_align", "elementwise", "borders", "preprocess"]
+    "family",
+    [
+        "resize",
+        "halving",
+        "stretches",
+        "small_planes",
+        "deep_planes",
+        "roi_align",
+        "elementwise",
+        "borders",
+        "preprocess",
+    ],
 )
 def test_arrays_against_inaccessible_pages(family):
     assert int(run_python(f"import guarded; guarded.run({family!r})", **CHECKED_HEAP)) > 4000

@@ -22,6 +22,7 @@ from pixlane.kernels.scale.pairs import pairs
 from pixlane.kernels.scale.pixel_corners import pixel_corners
 from pixlane.kernels.scale.pixels import blend_pixels
 from pixlane.kernels.scale.runs import sum_runs
+from pixlane.kernels.scale.stretches import blend_stretches, stretch_corners
 from pixlane.kernels.scale.windows import blend_windows, window_corners
 from pixlane.kernels.scale.yuv import yuv_to_rgb
 from pixlane.simd.kinds import F16, F32, I16, I32, U8, U16
@@ -59,6 +60,9 @@ VARIANTS = {
 if TARGET.vector_bytes >= 32:
     VARIANTS["window corners"] = window_corners(FLOATS, 4, True)
     VARIANTS["windows"] = blend_windows(FLOATS)
+if TARGET.vector_bytes == 32:
+    VARIANTS["stretch corners"] = stretch_corners(FLOATS)
+    VARIANTS["stretches"] = blend_stretches(FLOATS)
 if TARGET.vector_bytes == 64:
     VARIANTS["roi turned"] = pool_channels(form_for(F32, False), 128, True)
 

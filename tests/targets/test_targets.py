@@ -44,6 +44,7 @@ INSTRUCTIONS = {
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),
     **dict.fromkeys(["windows", "window corners", "neighbours", "neighbour corners"], FLOAT_SUM),
+    **dict.fromkeys(["stretches", "stretch corners"], FLOAT_SUM),
     **dict.fromkeys(["roi channels", "roi planes", "roi backward", "roi turned"], FLOAT_SUM),
     **dict.fromkeys(["pairs", "runs", "looked-up corners", "pick"], LOOKUP),
     **dict.fromkeys(["transpose words", "transpose bytes"], ("unpck", "zip[12]|trn[12]")),
@@ -56,7 +57,11 @@ INSTRUCTIONS = {
 }
 NEED_A_BYTE_SHUFFLE = {"pairs", "runs", "looked-up corners", "pick", "ending"}
 HALF_WIDTH_ON_AVX512 = {"transpose words", "transpose bytes", "roi planes", "yuv", "neighbours", "neighbour corners"}
-ONLY_ON = {"windows": "avx", "window corners": "avx", "roi turned": "avx512"}
+ONLY_ON = {
+    **dict.fromkeys(["windows", "window corners"], "avx"),
+    **dict.fromkeys(["stretches", "stretch corners"], "avx2"),
+    "roi turned": "avx512",
+}
 
 
 def python_for(target, runs=True):

@@ -1,4 +1,4 @@
-"""The horizontal pass as a stage, in whichever of six ways suits the row."""
+"""The horizontal pass as a stage, in whichever of seven ways suits the row."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from .neighbours import neighbours_stage
 from .pairs import pairs_stage
 from .pixels import pixels_stage
 from .runs import runs_stage
+from .stretches import has_room_to_retreat, stretches_stage
 from .sums import Taps, taps_for
 from .weights import Table
 from .windows import windows_stage
@@ -127,6 +128,16 @@ def has_windows(job: RowJob) -> bool:
     return job.channels * form.src.size <= most_bytes and job.pixels <= most_ratio * len(table.first)
 
 
+def has_stretches(job: RowJob) -> bool:
+    """They pay where other ways shuffle or leave lanes empty, as long as a step fills over half of its own."""
+    form, table, channels = job.how.form, job.table, job.channels
+    if not (VECTOR == 32 and form.src is form.sums is form.dst is F32 and table.taps <= 4):
+        return False
+    ratio, is_small = job.pixels / len(table.first), len(table.first) * channels * F32.size <= LONGEST_ROW
+    pays = ratio <= 4 if 5 <= channels <= 7 else (channels == 3 or 8 <= channels <= 12) and 0.4 <= ratio <= 1.72
+    return pays and is_small and has_room_to_retreat(table, job.pixels)
+
+
 def has_neighbours(job: RowJob) -> bool:
     """Elements that must widen pay only where outputs share few taps, and beat pairs only where they lie far apart."""
     if job.how.form.src.size == 2:
@@ -169,6 +180,7 @@ def transposed_stage(job: RowJob) -> Stage:
 
 
 HORIZONTAL_PASSES = (
+    MicroKernel("stretches", has_stretches, lambda job: stretches_stage(*job)),
     MicroKernel("windows", has_windows, lambda job: windows_stage(*job)),
     MicroKernel("neighbours", has_neighbours, lambda job: neighbours_stage(*job)),
     MicroKernel("pixels", has_whole_pixels, lambda job: pixels_stage(*job)),

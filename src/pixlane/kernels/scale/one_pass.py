@@ -1,18 +1,20 @@
-"""Whether a resize with few taps is quicker with both passes at once, and by which of the five loops for that."""
+"""Whether a resize with few taps is quicker with both passes at once, and by which of the six loops for that."""
 
 from typing import NamedTuple
 
+from ...simd.kinds import F32
 from ...simd.target import VECTOR
 from ..rows.lookup import SHORTEST_ROW
 from .arithmetic import Form, Pass
 from .corners import looked_up_corners
 from .halving import can_halve, halving
-from .horizontal import RowJob, has_neighbours, has_pairs, has_whole_pixels, has_windows
+from .horizontal import RowJob, has_neighbours, has_pairs, has_stretches, has_whole_pixels, has_windows
 from .neighbours import neighbour_corners, neighbour_steps
 from .pairs import plan_pairs
 from .pipeline import Line
 from .pixel_corners import pixel_columns, pixel_corners
 from .pixels import pixel_lanes
+from .stretches import stretch_corners, stretch_steps
 from .traits import LOOKED_UP_READS, STEPPED_READS
 from .windows import window_corners, window_steps
 
@@ -48,6 +50,13 @@ def _by_steps(job: RowJob, passes: Passes, by_windows: bool) -> Line | None:
     return Line(neighbour_corners(form, channels, taps, passes.vertical_first).address, steps, 0, writes)
 
 
+def _by_stretches(job: RowJob, passes: Passes) -> Line | None:
+    if passes.square > 2 or not passes.vertical_first:
+        return None
+    steps, writes = stretch_steps(*job, 2, job.pixels * job.channels), len(job.table.first) * job.channels * F32.size
+    return Line(stretch_corners(passes.down).address, steps, 0, writes)
+
+
 def _by_corners(job: RowJob, passes: Passes) -> Line | None:
     """It repeats the horizontal pass for a row that two outputs share, which only deep pixels can afford."""
     form, channels, outputs, (first, second) = job.how.form, job.channels, len(job.table.first), passes.forms
@@ -71,6 +80,8 @@ def in_one_pass(job: RowJob, passes: Passes) -> Line | None:
         return Line(function.address, outputs, 0, outputs * job.channels * form.dst.size)
     if not passes.square:
         return None
+    if has_stretches(job):
+        return _by_stretches(job, passes)
     if passes.across.form is passes.down and ((by_windows := has_windows(job)) or has_neighbours(job)):
         return _by_steps(job, passes, by_windows)
     return _by_corners(job, passes) if passes.square == 2 else None

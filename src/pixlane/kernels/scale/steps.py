@@ -1,8 +1,8 @@
-"""Floats of up to four channels under up to four taps. A step makes one vector of whole pixels for several rows.
+"""Floats of a few channels under up to four taps. A step makes one vector for each of several rows.
 
 That is the horizontal pass, alone or in one loop with the vertical one. The operations and their order are those of
 the pass across lines, and a tap without weight counts for nothing even if it is NaN. How a step gets at its taps is
-a `Reading`: see `windows.py` and `neighbours.py`.
+a `Reading`: see `stretches.py`, `windows.py` and `neighbours.py`.
 """
 
 from collections.abc import Callable, Sequence
