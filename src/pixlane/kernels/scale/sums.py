@@ -19,7 +19,7 @@ from ...simd.isa import (
     saturate,
     splat_doubled,
 )
-from ...simd.kinds import F32, I8, I16, I32, U8
+from ...simd.kinds import F32, I8, I16, I32, I64, U8
 from ...simd.language import inline, op
 from ...simd.ops import all_lanes, at, load_constant, splat, when
 from ...simd.records import Address, Int32s
@@ -106,8 +106,7 @@ def _add_floats(form: Form, sums: tuple[Vec, ...], weight: Ptr, addresses: list[
         )
 
     # 0 * NaN is NaN, so a tap without weight must not be read.
-    has_weight = load_constant(weight, 0) != 0
-    return when(has_weight | is_plain, added, sums) if form.src.is_float else added()
+    return when(has_weight(weight) | is_plain, added, sums) if form.src.is_float else added()
 
 
 def add_short(form: Form, sums: Vec, row: Vec, weight: Vec) -> Vec:
@@ -198,6 +197,12 @@ def is_plain(form: Form, taps: Taps, output: Vec, count: int) -> Any:
     return when(taps.length == count, have_weight, (as_value(False),))[0]
 
 
+@op
+def has_weight(tap: Ptr) -> Any:
+    """For a tap with an even number. Of integers, the one after it counts too."""
+    return load_constant(tap if tap.kind.is_float else at(tap, I64), 0) != 0
+
+
 def adding(form: Form) -> Callable[..., Any]:
     weight_kind = form.sums if form.sums.is_float else I32
 
@@ -216,7 +221,7 @@ def adding(form: Form) -> Callable[..., Any]:
             for k in range(begin, end - 1, 2):
                 sums = add_taps(form, sums, weights + k, lines, offset, step, 2, False)
                 offset = offset + 2 * step
-            if end & 1:
+            if end & 1 and has_weight(weights + (end - 1)):  # many outputs need one tap less than the table has
                 sums = add_taps(form, sums, weights + (end - 1), lines, offset, step, 1, False)
         return sums
 
