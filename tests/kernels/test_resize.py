@@ -61,6 +61,18 @@ def test_is_right_on_strong_reductions(rng, ratio, method, dtype):
         assert_right(np.full(shape, top * 0.999).astype(dtype), size, method=method)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("border", ["exclude", "replicate", "constant"])
+def test_is_right_where_a_pass_has_too_many_taps_for_integers(rng, border, method, dtype):
+    limits, options = np.iinfo(dtype), {"method": method, "border": border, "border_value": 100}
+    for shape, size in [((300, 4001), (4, 2)), ((4001, 300), (2, 1)), ((90_001, 4), (2, 3)), ((4, 90_001), (5, 2))]:
+        density = px.resize(rng.random((7, 7)), shape, method="nearest")
+        assert_right(np.where(rng.random(shape) < density, limits.max, limits.min).astype(dtype), size, **options)
+        for value in (limits.min, limits.max):
+            assert np.all(px.resize(np.full(shape, value, dtype), size, **options | {"border_value": value}) == value)
+
+
 @pytest.mark.parametrize("method", METHODS[1:])
 @pytest.mark.parametrize("ratio", [0.7, 1.5, 2.9, 6.1, 12.3, 50, 131, 700])
 def test_is_right_on_the_pixels_that_rounded_weights_suit_least(method, ratio):

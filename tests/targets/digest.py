@@ -67,6 +67,8 @@ def results(rng):
         yield "preprocess", pre(noise(rng, (3 * side(rng), 2 * side(rng), *[3][: source == "rgb"]), "uint8"))
     for dtype, channels, width in product(["uint8", "int16", "uint16"], [1, 3], [5, 100]):
         yield "halving", px.resize(noise(rng, (20, 2 * width, channels), dtype), (10, width), method="area")
+    for shape, size in [((300, 4001), (4, 2)), ((90_001, 40), (2, 30))]:  # one pass, and then both, in floats
+        yield "resize", px.resize(noise(rng, shape, "uint8"), size)
 
 
 digests = defaultdict(hashlib.sha256)

@@ -22,7 +22,7 @@ ERROR_BUDGET = 0.9
 MOST_SHORT_TAPS = 32  # sums in int16 take two thirds of the time, and up to here their typical error is near 0.01
 
 
-_NOT_ENCODED = Encoding(WORDS, 0)
+_NOT_ENCODED = Encoding(WORDS, 0)  # the weights are floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,12 +85,12 @@ def is_vertical_first(recipe: Recipe, y: Axis, x: Axis) -> bool:
     if recipe.peer:
         return recipe.peer == "pillow" and y.n > y.m and y.n - y.m > 2 * (x.n - x.m)
     # Lookups are cheapest before elements widen. They suit two taps, four taps that leave inputs unread,
-    # and bytes that do not shrink much under a filter no wider than the cubic.
+    # and bytes that do not shrink much under a filter no wider than the cubic. Its height may shrink 2.25x.
     if itemsize <= 2 and y.taps <= 2 >= x.taps:
         return False
     if itemsize <= 2 and y.taps <= 4 >= x.taps and x.n > (3 if itemsize == 1 else 4) * x.m:
         return False
-    if itemsize == 1 and x.n <= 3 * x.m and y.n <= 3 * y.m and x.taps <= 4 * max(x.n / x.m, 1) + 1:
+    if itemsize == 1 and x.n <= 3 * x.m and y.n <= 3 * y.m and x.taps <= 4 * max(x.n / x.m, 1) + 1 and y.taps <= 9:
         return False
     row, column = x.m * (x.taps + 2) + 2 * x.inputs, y.m * (y.taps + 1)
     columns = x.n if x.taps <= 2 else x.inputs  # two taps are read in place
@@ -111,6 +111,10 @@ def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, t
     unit = 1 << mid_bits
     fraction_bits = mid_bits + two.bits - 15 * is_short  # a product in int16 drops its 15 low bits
     second_constant = (constant - centre) * unit if recipe.border == CONSTANT else 0
+    if one is _NOT_ENCODED:
+        first = _pass(form(kind, F64, I16, "even"), recipe.constant, -(centre + kind.min) * unit, unit)
+    if two is _NOT_ENCODED:
+        return first, _pass(form(I16, F64, kind, "even"), second_constant, centre + kind.min, 1 / unit)
     return first, _pass(second_form, second_constant, (centre - 128) * unit, 1, 0, two, fraction_bits)
 
 
@@ -130,10 +134,13 @@ def _choices(one: Grade, two: Grade) -> Iterator[tuple[Encoding, Encoding, float
             yield one.short, short, error(error_bound(one.taps, one.short.bits), weights) + products
         yield one.long, short, error(one.long_error, weights) + products
     yield one.long, Encoding(WORDS, min(two.long.bits, SECOND_BITS)), error(one.long_error, two.second_error)
+    # The second pass runs out of bits from about a thousand taps on, and the first, which has most of the work, later.
+    yield one.long, _NOT_ENCODED, error(one.long_error, 0)
+    yield _NOT_ENCODED, _NOT_ENCODED, error(0, 0)
 
 
 def _in_integers(recipe: Recipe, one: Grade, two: Grade) -> tuple[Pass, Pass] | None:
-    """The fastest passes in fixed point that can neither overflow nor break the error budget."""
+    """The fastest passes with int16 between them that can neither overflow nor break the error budget."""
     if max(one.gain, two.gain) < 1.95:  # 128 * gain must fit int16 with 7 fraction bits
         for first, second, error in _choices(one, two):
             if error <= ERROR_BUDGET:

@@ -75,7 +75,7 @@ class Recipe:
         Squares of 2 are compiled only where they are common and a variant is to spare, and those of 4 only for floats.
         """
         four = 4 * (self.dtype.kind == "f")
-        two = 2 if self.method == "bilinear" or (self.method == "area" and self.dtype.itemsize > 2) else four
+        two = 2 if self.method == "bilinear" or (self.method == "area" and self.dtype.itemsize != 2) else four
         return (0,) * 5 if self.border == CONSTANT or self.rescales else (0, two, two, four, four)
 
     def sampling(self, n: int, m: int, shrinks: bool, grows: bool, ratio: float = 0) -> Sampling:
