@@ -148,17 +148,19 @@ def _in_integers(recipe: Recipe, one: Grade, two: Grade) -> tuple[Pass, Pass] | 
     return None
 
 
-def _in_floats(recipe: Recipe, taps: int) -> tuple[Pass, Pass]:
+def _in_floats(recipe: Recipe, first_taps: int, second_taps: int) -> tuple[Pass, Pass]:
+    """Sums are float32 as far as the error allows. The first pass has most of the work, so it has the first claim."""
     kind = kind_of(recipe.dtype)
-    # Each tap adds up to half a unit in the last place of the running sum, which overshoots a little.
-    drift = (taps + 4) * 1.25 * 2.0**-24
     allowed = {F16: 1e-4, F32: 1e-5, F64: 0}.get(kind)
     if allowed is None:
-        allowed = ERROR_BUDGET / (recipe.gain * (1 << kind.bits))
-    sums = F32 if drift <= allowed and (kind.size > 1 or recipe.rescales) else F64
-    last = form(sums, sums, kind, "rescale" if recipe.rescales else "even")
+        allowed = ERROR_BUDGET / (recipe.gain * (1 << kind.bits)) if kind.size > 1 or recipe.rescales else 0
+    # Each tap adds up to half a unit in the last place of the running sum, which overshoots a little.
+    spare_taps = allowed / (1.25 * 2.0**-24) - 4
+    between, one = (F32 if taps <= spare_taps else F64 for taps in (0, first_taps))
+    two = F32 if second_taps + first_taps * (one is F32) <= spare_taps else F64
+    last = form(between, two, kind, "rescale" if recipe.rescales else "even")
     second = _pass(last, recipe.constant, -recipe.zero_point * recipe.gain, recipe.gain, recipe.out_zero_point)
-    return _pass(form(kind, sums, sums, "even"), recipe.constant), second
+    return _pass(form(kind, one, between, "even"), recipe.constant), second
 
 
 def _like_a_peer(recipe: Recipe, y: Grade, x: Grade, is_opencvs: bool) -> tuple[Pass, Pass] | None:
@@ -185,8 +187,8 @@ def _like_a_peer(recipe: Recipe, y: Grade, x: Grade, is_opencvs: bool) -> tuple[
 
 
 def arithmetic_for(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool) -> Arithmetic:
-    found = None
+    found, (one, two) = None, (y, x) if vertical_first else (x, y)
     if y.grade and x.grade:
         grades = (y.grade, x.grade) if vertical_first else (x.grade, y.grade)
         found = _like_a_peer(recipe, y.grade, x.grade, y.is_opencvs) or _in_integers(recipe, *grades)
-    return Arithmetic(vertical_first, *(found or _in_floats(recipe, y.taps + x.taps)))
+    return Arithmetic(vertical_first, *(found or _in_floats(recipe, one.taps, two.taps)))
