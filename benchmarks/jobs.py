@@ -71,9 +71,9 @@ def by_fast_image_resize(src, size, method):
     return partial(fir.Resizer().resize, source, target, options)
 
 
-def resize(src, size, method, antialias=True, layout="HWC", allocates=False):
-    like = "opencv" if method == "bicubic" and not antialias else None  # the peers' cubic is then a sharper one
-    options = {"method": method, "antialias": antialias, "layout": layout, "like": like}
+def resize(src, size, method, antialias=True, layout="HWC", allocates=False, like=None):
+    is_sharper = method == "bicubic" and not antialias  # the peers' cubic is then another
+    options = {"method": method, "antialias": antialias, "layout": layout, "like": "opencv" if is_sharper else like}
     result, peers, antialias = px.resize(src, size, **options), {}, antialias and method in FIR_FILTERS
     out, is_picture = None if allocates else result, layout == "HWC" and src.dtype == np.uint8
     if method != "area" and src.dtype.name in ("uint8", "float32", "float64", "float16") and min(src.strides) > 0:
@@ -90,10 +90,10 @@ def resize(src, size, method, antialias=True, layout="HWC", allocates=False):
         and src.shape[2] <= 4
     ):
         peers["OpenCV"] = partial(cv2.resize, src, size[::-1], out, interpolation=CV_METHODS[method])
-    if is_picture and antialias and src.shape[2] in (1, 3, 4) and src.flags.c_contiguous:
+    if is_picture and antialias and src.shape[2] in (1, 3, 4) and src.flags.c_contiguous and not like:
         peers["fast_image_resize"] = by_fast_image_resize(src, size, method)
     name = f"resize {method}{' antialiased' * antialias} {layout} {describe(src)} to {size[0]}x{size[1]}"
-    name += ", no out" * allocates
+    name += ", no out" * allocates + f", like {like}" * bool(like)
     return Job(
         name,
         partial(px.resize, src, size, out=out, **options),

@@ -186,6 +186,10 @@ def sweep():
     for dtype, (source, size) in product(["uint8", "uint16"], [((480, 640), (240, 320)), ((1500, 30), (750, 15))]):
         yield jobs.resize(noise((*source, 1), dtype), size, "bilinear", False)
     yield jobs.resize(noise((1080, 1920, 3), "uint8"), (540, 960), "area")
+    yield jobs.resize(noise((2400, 3200, 1), "uint8"), (8, 9), "lanczos")
+    for method, channels, like in product(["bilinear", "bicubic"], (3, 4), [None, "torch"]):
+        for source, size in [((1000, 600), (370, 290)), ((2400, 3200), (224, 298))]:
+            yield jobs.resize(noise((*source, channels), "uint8"), size, method, like=like)
     yield jobs.resize(noise((2, 64, 16, 16), "float32")[..., 1:15, 1:15], (7, 7), "bicubic", True, "NCHW")
     yield jobs.resize(noise((224, 224, 3), "uint8"), (224, 224), "bilinear", False)
     yield jobs.resize(noise((28, 28, 1), "uint8"), (224, 224), "nearest")

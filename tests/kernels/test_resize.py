@@ -263,6 +263,16 @@ def test_very_strong_reductions_give_each_channel_its_own_bytes(rng, channels, d
         assert_same_bytes(px.resize(src, size, method="bicubic", layout="HWC"), planes.transpose(1, 2, 0))
 
 
+@pytest.mark.parametrize("like", ["pillow", "torch"])
+@pytest.mark.parametrize("channels", [3, 4])
+def test_a_peers_long_filters_give_each_channel_its_own_bytes(rng, channels, like):
+    for _ in range(100):
+        size, method = (side(rng, 20), side(rng, 20)), pick(rng, ["bilinear", "bicubic"])
+        src = noise(rng, (side(rng, 70), int(size[1] * rng.uniform(3, 30)), channels), "uint8")
+        resize = partial(px.resize, size=size, like=like, **random_options(rng, method) | {"antialias": True})
+        assert_same_bytes(resize(src), resize(src.transpose(2, 0, 1).copy(), layout="CHW").transpose(1, 2, 0))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
 def test_nearest_repeats_rows_while_it_drops_columns(rng, dtype):
     for _ in range(30):

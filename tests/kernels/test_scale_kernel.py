@@ -165,11 +165,12 @@ def test_every_micro_kernel_is_chosen_for_some_job():
         "pixels": ScaleSelector(channels=64),
         "pairs": ScaleSelector(size=(600, 800)),
         "runs": ScaleSelector(size=(400, 500)),
+        "dots": ScaleSelector(info=ScaleInfo(antialias=True, like="torch"), size=(40, 50)),
         "transposed": ScaleSelector(size=(40, 50)),
     }
     assert [entry.name for entry in ScaleKernel.get_available_kernels()] == list(jobs)
     if VECTOR != 32:
-        del jobs["stretches"]
+        del jobs["stretches"], jobs["dots"]
     if VECTOR < 32:
         del jobs["windows"]
     for name, job in jobs.items():

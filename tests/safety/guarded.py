@@ -76,6 +76,12 @@ def stretches(rng, width):
         yield check(resize, noise(rng, (3, width, channels), "float32"))
 
 
+def dots(rng, width):
+    for channels, like, method, outputs in product([3, 4], ["pillow", "torch"], ["bilinear", "bicubic"], [2, 3, 4]):
+        resize = partial(px.resize, size=(pick(rng, [2, 5]), outputs), method=method, antialias=True, like=like)
+        yield check(resize, noise(rng, (5, 7 + width, channels), "uint8"))
+
+
 def small_planes(rng, width):
     for dtype, mode in product(["uint8", "int16", "float32"], ["constant", "replicate", "reflect", "wrap"]):
         src, size = noise(rng, (17, rng.integers(1, 6), width), dtype), tuple(rng.integers(1, 20, 2).tolist())

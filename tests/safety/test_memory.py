@@ -13,20 +13,10 @@ import pixlane as px
 CHECKED_HEAP = {"PYTHONMALLOC": "debug"}
 
 
-@pytest.mark.parametrize(
-    "family",
-    [
-        "resize",
-        "halving",
-        "stretches",
-        "small_planes",
-        "deep_planes",
-        "roi_align",
-        "elementwise",
-        "borders",
-        "preprocess",
-    ],
-)
+RESIZES = ["resize", "halving", "stretches", "dots", "small_planes", "deep_planes"]
+
+
+@pytest.mark.parametrize("family", [*RESIZES, "roi_align", "elementwise", "borders", "preprocess"])
 def test_arrays_against_inaccessible_pages(family):
     assert int(run_python(f"import guarded; guarded.run({family!r})", **CHECKED_HEAP)) > 4000
 

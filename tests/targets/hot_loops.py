@@ -15,6 +15,7 @@ from pixlane.kernels.rows.transpose import transposer
 from pixlane.kernels.scale.arithmetic import form
 from pixlane.kernels.scale.blend import blend
 from pixlane.kernels.scale.corners import looked_up_corners
+from pixlane.kernels.scale.dots import dot_taps
 from pixlane.kernels.scale.ending import ending
 from pixlane.kernels.scale.halving import halving
 from pixlane.kernels.scale.neighbours import blend_neighbours, neighbour_corners
@@ -61,6 +62,7 @@ if TARGET.vector_bytes >= 32:
     VARIANTS["window corners"] = window_corners(FLOATS, 4, True)
     VARIANTS["windows"] = blend_windows(FLOATS)
 if TARGET.vector_bytes == 32:
+    VARIANTS["dots"] = dot_taps(form(U8, I32, U8, "up", True), 4)
     VARIANTS["stretch corners"] = stretch_corners(FLOATS)
     VARIANTS["stretches"] = blend_stretches(FLOATS)
 if TARGET.vector_bytes == 64:

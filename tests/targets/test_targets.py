@@ -41,6 +41,7 @@ INSTRUCTIONS = {
     "blend bytes": ("pmaddubsw|pmullw", r"ml[as] v\d+\.8h|mlal2? v\d+\.8h"),
     "halving": ("pmaddubsw|psrlw", r"v\d+\.8h"),
     "blend words": ("pmaddwd", r"mlal2? v\d+\.4s"),
+    "dots": ("pmaddwd", ""),
     "blend shorts": ("pmulhrsw|pmaddwd|pmulhw", "sqrdmulh"),
     **dict.fromkeys(["blend floats", "blend halves", "pixels", "corners", "ending"], FLOAT_SUM),
     **dict.fromkeys(["windows", "window corners", "neighbours", "neighbour corners"], FLOAT_SUM),
@@ -59,7 +60,7 @@ NEED_A_BYTE_SHUFFLE = {"pairs", "runs", "looked-up corners", "pick", "ending"}
 HALF_WIDTH_ON_AVX512 = {"transpose words", "transpose bytes", "roi planes", "yuv", "neighbours", "neighbour corners"}
 ONLY_ON = {
     **dict.fromkeys(["windows", "window corners"], "avx"),
-    **dict.fromkeys(["stretches", "stretch corners"], "avx2"),
+    **dict.fromkeys(["stretches", "stretch corners", "dots"], "avx2"),
     "roi turned": "avx512",
 }
 

@@ -103,11 +103,12 @@ def dot_byte_pairs(pixels: Vec, weights: Vec) -> Vec:
     return (both & 0xFF).view(I16) * (factors << 8 >> 8) + (both >> 8).view(I16) * (factors >> 8)
 
 
-def add_word_pairs(words: Vec) -> Any:
-    """w[2i] + w[2i + 1], from int16 to int32."""
+def dot_word_pairs(words: Vec, weights: Any) -> Any:
+    """p[2i] * w[2i] + p[2i + 1] * w[2i + 1], from int16 to int32."""
+    a, b = matched(words, weights)
     if _has_x86("pmaddwd"):
-        return _x86("pmaddwd", I32, words, filled(1, I16, words.lanes))
-    return (words.view(I32) << 16 >> 16) + (words.view(I32) >> 16)
+        return _x86("pmaddwd", I32, a, b)
+    return (a.view(I32) << 16 >> 16) * (b.view(I32) << 16 >> 16) + (a.view(I32) >> 16) * (b.view(I32) >> 16)
 
 
 @op
@@ -149,21 +150,22 @@ def accumulate_rows(sums: Vec, a: Vec, b: Vec, weights: Ptr) -> Vec:
     pairs = _interleaved(a, b, size)
     if a.kind.size < kind.size:
         pairs = _interleaved(pairs, filled(0, U8, pairs.lanes), size).view(I16)
-    return sums + _x86(instruction, sums.kind, pairs, _repeated_word(weights, kind, pairs.lanes), size)
+    return sums + _x86(instruction, sums.kind, pairs, repeated_word(weights, kind, pairs.lanes), size)
 
 
 def _interleaved(a: Vec, b: Vec, size: int) -> Vec:
     return joined([half for pair in zip(a.pieces(size), b.pieces(size), strict=True) for half in zipped(*pair)])
 
 
-def _repeated_word(word: Ptr, kind: Kind, lanes: int) -> Vec:
+def repeated_word(word: Ptr, kind: Kind, lanes: int) -> Vec:
+    """32 bits of a table, again and again."""
     return filled(load_constant(at(word, I32), 0), I32, lanes * kind.size // 4).view(kind)
 
 
 @op
 def splat_doubled(word: Ptr, lanes: int) -> Vec:
     """An int16 that a table holds twice in a 32-bit word. x86 needs a shuffle to spread anything narrower."""
-    return _repeated_word(word, I16, lanes) if TARGET.is_x86 else filled(load_constant(at(word, I16), 0), I16, lanes)
+    return repeated_word(word, I16, lanes) if TARGET.is_x86 else filled(load_constant(at(word, I16), 0), I16, lanes)
 
 
 @op
@@ -324,7 +326,7 @@ def look_up(row: Any, starts: Ptr, pattern: Ptr, shift: Any, earlier: Vec | int 
     table, indices = load_blocks(addresses, U8, TARGET.window_bytes), load_constant(pattern, VECTOR)
     if HAS_WIDE_WINDOWS:
         return _permuted(table, indices, shift, earlier)
-    return _shuffled(table, indices) | (0 if earlier is None else earlier)
+    return shuffled(table, indices) | (0 if earlier is None else earlier)
 
 
 def look_up_short(size: Vec, row: Any, starts: Ptr, pattern: Ptr, shift: Any, earlier: int | None) -> Any:
@@ -341,7 +343,8 @@ def _permuted(table: Vec, indices: Vec, shift: Any, earlier: Vec | int | None) -
     return chosen if earlier is None else select(indices < 128, chosen, earlier)
 
 
-def _shuffled(table: Vec, indices: Vec) -> Any:
+def shuffled(table: Vec, indices: Vec) -> Any:
+    """Each part of a vector of bytes, chosen from its own window of the table. From 128 on, an index gives 0."""
     if _has_x86("pshufb"):
         return _x86("pshufb", U8, table, indices)
     if TARGET.is_neon:

@@ -193,9 +193,13 @@ def filled(value: Vec | float, kind: Kind, lanes: int) -> Vec:
     return Vec(single, kind, 1)[[0] * lanes]
 
 
+def constant(kind: Kind, numbers: Sequence[int]) -> Vec:
+    return Vec(ir_type(kind, len(numbers))(list(numbers)), kind, len(numbers))
+
+
 def counted(kind: Kind, lanes: int, step: int = 1) -> Vec:
     """0, step, 2 * step and so on."""
-    return Vec(ir_type(kind, lanes)(list(range(0, lanes * step, step))), kind, lanes)
+    return constant(kind, range(0, lanes * step, step))
 
 
 def as_value(value: Any) -> Vec:

@@ -7,7 +7,7 @@ speed of memory. The results are those of the two passes, whose sums of halves a
 from collections.abc import Callable
 from typing import Any
 
-from ...simd.isa import add_word_pairs, convert, dot_byte_pairs, sum_taps
+from ...simd.isa import convert, dot_byte_pairs, dot_word_pairs, sum_taps
 from ...simd.kinds import F32, I8, I16, U16, Kind
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
@@ -45,7 +45,7 @@ def _integer_means(form: Form, rows: list[Vec], taps: list[list[int]], ending: T
         upper, lower = (dot_byte_pairs(as_unsigned(row), splat(quarter, I8, row.lanes)) for row in rows)
         return finish(form, (upper + lower,), ending, 0)[0]
     flip = I16.min * (form.dst is U16)
-    upper, lower = (add_word_pairs(row.view(I16) ^ flip) for row in rows)
+    upper, lower = (dot_word_pairs(row.view(I16) ^ flip, 1) for row in rows)
     return (convert((upper + lower).to(F32) * 0.25, I16) ^ flip).view(form.dst)
 
 

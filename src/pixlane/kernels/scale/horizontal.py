@@ -1,12 +1,13 @@
-"""The horizontal pass as a stage, in whichever of seven ways suits the row."""
+"""The horizontal pass as a stage, in whichever of eight ways suits the row."""
 
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple
 
 from ...runtime.kernel import MicroKernel
 from ...runtime.plan import aligned
 from ...simd.isa import BYTE_RUN, HAS_PICKS, HAS_WIDE_WINDOWS
-from ...simd.kinds import F32, F64, I16, I64, U8, unsigned
+from ...simd.kinds import F32, F64, I16, I32, I64, U8, unsigned
 from ...simd.language import native
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at
@@ -18,6 +19,7 @@ from ..rows.stage import Stage
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from .arithmetic import Pass
 from .blend import blend
+from .dots import dots_stage
 from .neighbours import neighbours_stage
 from .pairs import pairs_stage
 from .pixels import pixels_stage
@@ -157,6 +159,15 @@ def _has_runs(job: RowJob) -> bool:
     return reach <= MOST_REACH and (table.taps <= 4 or (span <= 2 * WINDOW and table.taps <= MOST_RUNS * BYTE_RUN))
 
 
+def _has_dots(job: RowJob) -> bool:
+    """RGB leaves a quarter of the lanes empty, which split weights cannot afford."""
+    form, outputs = job.how.form, len(job.table.first)
+    if not (VECTOR == 32 and form.src is form.dst is U8 and form.sums is I32) or job.how.constant:
+        return False
+    least_ratio = {3: inf if form.split else 6, 4: 4}.get(job.channels, inf)
+    return 2 <= outputs <= job.pixels / least_ratio and job.table.taps > 4
+
+
 def transposed_stage(job: RowJob) -> Stage:
     form, first, channels = job.how.form, job.table.first, job.channels
     src_size, dst_size, outputs = form.src.size, form.dst.size, len(first)
@@ -186,5 +197,6 @@ HORIZONTAL_PASSES = (
     MicroKernel("pixels", has_whole_pixels, lambda job: pixels_stage(*job)),
     MicroKernel("pairs", has_pairs, lambda job: pairs_stage(*job)),
     MicroKernel("runs", _has_runs, lambda job: runs_stage(*job)),
+    MicroKernel("dots", _has_dots, lambda job: dots_stage(*job)),
     MicroKernel("transposed", lambda job: True, transposed_stage),
 )
