@@ -102,7 +102,7 @@ def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, t
     """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
     kind, centre = kind_of(recipe.dtype), 128 * (gains[0] > 1)
     is_split, is_short = one.packing == SPLIT_BYTES, two.packing == DOUBLED
-    mid_bits, constant = 7 if is_short else 6, recipe.constant - kind.min if recipe.border == CONSTANT else 0
+    mid_bits, constant = 7 if is_short or is_split else 6, recipe.constant - kind.min if recipe.border == CONSTANT else 0
     first_form = form(kind, I16 if is_split else I32, I16, "up", is_split)
     first = _pass(first_form, constant, -centre, 1, 0, one, one.bits - mid_bits)
     is_positive = gains[1] == 1 and recipe.method in ("bilinear", "area")  # for others, too rare to be compiled
@@ -133,6 +133,9 @@ def _choices(one: Grade, two: Grade) -> Iterator[tuple[Encoding, Encoding, float
         if one.short:
             yield one.short, short, error(error_bound(one.taps, one.short.bits), weights) + products
         yield one.long, short, error(one.long_error, weights) + products
+    if one.short:  # its sums have 7 fraction bits, which leaves one less to the second pass
+        words = Encoding(WORDS, min(two.long.bits, SECOND_BITS - 1))
+        yield one.short, words, error(error_bound(one.taps, one.short.bits), error_bound(two.taps, words.bits))
     yield one.long, Encoding(WORDS, min(two.long.bits, SECOND_BITS)), error(one.long_error, two.second_error)
     # The second pass runs out of bits from about a thousand taps on, and the first, which has most of the work, later.
     yield one.long, _NOT_ENCODED, error(one.long_error, 0)
