@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...simd.kinds import I64
 from ...simd.language import op
-from ...simd.ops import at, load_constant, minimum
+from ...simd.ops import at, load_constant, minimum, select
 from ...simd.records import Address, read
 from ...simd.values import Vec
 
@@ -80,12 +80,23 @@ def row_stage(record: type, one_row: Callable[..., None]) -> Callable[..., None]
 
 
 GROUP = 4  # rows that share each load from a plan's tables
+LEAST_STREAM = 2 << 10  # bytes that must be read or written in order for the CPU to prefetch them
 
 
 @op
-def row_group(src: Any, src_pitch: Any, rows: Any, first: Any, count: Any, dst: Any, dst_pitch: Any) -> Any:
-    """The source and destination addresses of GROUP rows. Past `count`, the last row is simply done again."""
-    numbers = [minimum(first + offset, count - 1) for offset in range(GROUP)]
+def rows_in_group(group: Any, size: int, count: Any, pitch: Any) -> Any:
+    """Which of `count` rows a loop takes side by side. Past them, the last is simply done again.
+
+    The CPU prefetches nothing for rows that are neighbours, unless they are tiny. So each of the others goes on
+    where its own ended in the group before.
+    """
+    groups = (count + size - 1) // size
+    is_spread = groups * pitch >= LEAST_STREAM
+    return tuple(minimum(select(is_spread, group + k * groups, group * size + k), count - 1) for k in range(size))
+
+
+@op
+def addresses_of(numbers: Any, src: Any, src_pitch: Any, rows: Any, dst: Any, dst_pitch: Any) -> Any:
     sources = tuple(src + load_constant(rows + number, 0) * src_pitch for number in numbers)
     return sources, tuple(dst + number * dst_pitch for number in numbers)
 
@@ -97,8 +108,9 @@ def grouped_stage(record: type, sweep: Callable[..., None]) -> Callable[..., Non
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
     ) -> None:
         plan = read(record, args)
-        for first in range(0, count, GROUP):
-            sources, targets = row_group(src, src_pitch, at(rows, I64), first, count, dst, dst_pitch)
+        for group in range((count + GROUP - 1) // GROUP):
+            numbers = rows_in_group(group, GROUP, count, max(abs(src_pitch), dst_pitch))
+            sources, targets = addresses_of(numbers, src, src_pitch, at(rows, I64), dst, dst_pitch)
             sweep(sources, targets, plan, 0)
 
     return stage

@@ -102,7 +102,10 @@ def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, t
     """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
     kind, centre = kind_of(recipe.dtype), 128 * (gains[0] > 1)
     is_split, is_short = one.packing == SPLIT_BYTES, two.packing == DOUBLED
-    mid_bits, constant = 7 if is_short or is_split else 6, recipe.constant - kind.min if recipe.border == CONSTANT else 0
+    mid_bits, constant = (
+        7 if is_short or is_split else 6,
+        recipe.constant - kind.min if recipe.border == CONSTANT else 0,
+    )
     first_form = form(kind, I16 if is_split else I32, I16, "up", is_split)
     first = _pass(first_form, constant, -centre, 1, 0, one, one.bits - mid_bits)
     is_positive = gains[1] == 1 and recipe.method in ("bilinear", "area")  # for others, too rare to be compiled

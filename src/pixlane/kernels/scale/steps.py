@@ -19,7 +19,7 @@ from ...simd.ops import at, load_constant, minimum, select
 from ...simd.records import Address, Block, read
 from ...simd.target import VECTOR
 from ...simd.values import Vec
-from ..rows.stage import grouped_stage
+from ..rows.stage import grouped_stage, rows_in_group
 from .arithmetic import Form, Pass
 from .corners import Rows
 from .sums import Taps, finish, taps_for
@@ -103,11 +103,10 @@ def stepping_stage(form: Form, sweeper: Sweeper, has_bias: bool) -> Callable[...
 
 
 @op
-def source_rows(kind: Kind, count: int, taps: Taps, y: Any, end: Any, src: Any, pitch: Any, zeros: Any) -> Any:
-    """[row][tap] of the addresses, and of the weights. Past `end`, the last row is simply done again."""
+def source_rows(kind: Kind, count: int, taps: Taps, outputs: Any, src: Any, pitch: Any, zeros: Any) -> Any:
+    """[output][tap] of the addresses, and of the weights."""
     sources, weights = [], []
-    for row, tap in product(range(SOURCES // count), range(count)):
-        output = minimum(y + row, end - 1)
+    for output, tap in product(outputs, range(count)):
         weight = at(taps.weights, kind)[output * taps.stride + minimum(tap, taps.length - 1)]
         has_weight = (weight != 0) & (taps.length > tap)
         sources.append(select(has_weight, src + (taps.first[output] + tap) * pitch, zeros))
@@ -116,8 +115,8 @@ def source_rows(kind: Kind, count: int, taps: Taps, y: Any, end: Any, src: Any, 
 
 
 @op
-def target_rows(count: int, dst: Any, pitch: Any, last: Any) -> Any:
-    return tuple(dst + minimum(row, last) * pitch for row in range(count))
+def each_times(numbers: Any, step: Any, start: Any) -> Any:
+    return tuple(start + number * step for number in numbers)
 
 
 def stepping_corners(form: Form, taps: int, vertical_first: bool, sweeper: Sweeper) -> Callable[..., None]:
@@ -126,13 +125,14 @@ def stepping_corners(form: Form, taps: int, vertical_first: bool, sweeper: Sweep
     def weigh(across: Callable[[Vec], Vec], rows: Sequence[Vec], down: Sequence[Vec]) -> Any:
         return across(sum_taps(rows, down)) if vertical_first else sum_taps([*map(across, rows)], down)
 
-    sweep, group, kind = sweeper(taps, _stepper(form, taps, weigh, False)), SOURCES // taps, form.sums
+    sweep, size, kind = sweeper(taps, _stepper(form, taps, weigh, False)), SOURCES // taps, form.sums
 
     def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, columns: int) -> None:
         rows, plan = read(Taps, read(Rows, args).taps), read(Steps, columns)
-        for y in range(begin, end, group):
-            sources, down = source_rows(kind, taps, rows, y, end, src, pitch, plan.zeros)
-            sweep(plan, sources, down, target_rows(group, dst + (y - begin) * dst_pitch, dst_pitch, end - 1 - y))
+        for group in range((end - begin + size - 1) // size):
+            numbers = rows_in_group(group, size, end - begin, max(abs(pitch), dst_pitch))
+            sources, down = source_rows(kind, taps, rows, each_times(numbers, 1, begin), src, pitch, plan.zeros)
+            sweep(plan, sources, down, each_times(numbers, dst_pitch, dst))
 
     return entry
 
