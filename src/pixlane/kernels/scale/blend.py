@@ -23,6 +23,7 @@ from .arithmetic import Form
 from .sums import Taps, adding, finish, is_plain, start
 
 STORE_AHEAD = 2048  # bytes to prefetch: the hardware does too little for stores
+SHORT_LINE = 320  # elements; up to here, prefetching the next output's lines costs more than it saves
 # Long lines go a strip at a time, so that what the next outputs read again is still in the L1 cache.
 TAPS_BYTES, LEAST_STRIP = 12 << 10, 1024  # all of an output's taps, and one of them
 # On Zen 3, long runs of loads and stores count for more than that, up to about a dozen taps.
@@ -137,6 +138,7 @@ def blend(form: Form) -> Callable[..., None]:
         in_bands = has_bands and taps.length > MOST_TAPS and width * src_size > LEAST_STRIP
         room = FEW_TAPS_BYTES if taps.length <= FEW_TAPS else TAPS_BYTES
         strip = KEPT_BYTES // sum_size if in_bands else max(room // taps.length & -256, LEAST_STRIP) // src_size
+        looks_ahead = width > min(strip, SHORT_LINE)
         while left < width:
             right = left + strip - (src + left * src_size & 63) // src_size  # the next strip starts on a cache line
             right = right if right + 2 * lanes <= width else width
@@ -151,7 +153,7 @@ def blend(form: Form) -> Callable[..., None]:
                 elif in_bands:
                     blend_bands(taps, whole, right - left)
                 else:
-                    row, x, count = coming(taps, output, begin, end, left, right) if width > strip else (0, 0, 0)
+                    row, x, count = coming(taps, output, begin, end, left, right) if looks_ahead else (0, 0, 0)
                     blend_line(taps, 0, whole, right - left, src + row * src_step + x * src_size, count)
             left = right
 

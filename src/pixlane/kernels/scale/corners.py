@@ -19,6 +19,7 @@ from ...simd.records import Address, read
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.lookup import Lookups, sweeper
+from ..rows.stage import rows_in_group
 from .arithmetic import Form
 from .pairs import tap_fetcher
 from .sums import Taps, add_short, finish, start
@@ -88,9 +89,9 @@ def _weigh_shorts(form: Form, lines: Vec, down: Weights) -> Any:
 
 
 @inline
-def end_of_pair(taps: Taps, y: int, end: int, seeks_twins: bool) -> int:
+def end_of_pair(taps: Taps, y: int, end: int) -> int:
     """Twins are rows with the same sources. A row goes alone if it would part two of them."""
-    stands_alone = seeks_twins and y + 2 < end and taps.first[y] != taps.first[y + 1] == taps.first[y + 2]
+    stands_alone = y + 2 < end and taps.first[y] != taps.first[y + 1] == taps.first[y + 2]
     return y + 1 if stands_alone else min(y + 2, end)
 
 
@@ -98,13 +99,16 @@ def corners_entry(form: Form, record: type, sweep: Callable[..., None], seeks_tw
     """The body that calls `sweep(sources, targets, columns, weights)` for each pair of output rows."""
 
     def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, columns: int) -> None:
-        rows, plan, y = read(Rows, args), read(record, columns), begin
-        while y < end:
-            stop = end_of_pair(read(Taps, rows.taps), y, end, seeks_twins)
-            sources, weights = two_rows(form, rows, y, stop - 1, src, pitch)
-            targets = dst + (y - begin) * dst_pitch, dst + (stop - 1 - begin) * dst_pitch
-            sweep(sources, targets, plan, Weights(weights, rows.taps))
-            y = stop
+        rows, plan, done, count = read(Rows, args), read(record, columns), 0, end - begin
+        while done < count:
+            if seeks_twins:
+                one, done = done, end_of_pair(read(Taps, rows.taps), begin + done, end) - begin
+                two = done - 1
+            else:
+                one, two = rows_in_group(done // 2, 2, count, max(abs(pitch), dst_pitch))
+                done += 2
+            sources, weights = two_rows(form, rows, begin + one, begin + two, src, pitch)
+            sweep(sources, (dst + one * dst_pitch, dst + two * dst_pitch), plan, Weights(weights, rows.taps))
 
     return entry
 
