@@ -12,7 +12,7 @@ from ...simd.loops import overlapping
 from ...simd.ops import at, prefetch
 from ...simd.records import Address
 from ..rows.lookup import SHORTEST_ROW, WINDOW
-from ..rows.pick import LIBRARY_BYTES, copy_stage, move, pick_stage
+from ..rows.pick import copy_stage, move, pick_stage
 from ..rows.stage import Row
 
 PATTERN_BYTES = 32 << 10
@@ -31,7 +31,10 @@ class Strip(NamedTuple):
 
 @native
 def copy_far_rows() -> Callable[..., None]:
-    """A stage for rows of 64 bytes or more that lie beyond the caches, where the CPU prefetches too little."""
+    """A stage for rows of 64 bytes or more that lie beyond the caches, where the CPU prefetches too little for stores.
+
+    Prefetching the source as well takes a seventh longer on Zen 2.
+    """
 
     def stage(
         size: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
@@ -40,7 +43,6 @@ def copy_far_rows() -> Callable[..., None]:
             source, target = src + at(rows, I64)[row] * src_pitch, dst + row * dst_pitch
             for x in overlapping(size, 64):
                 move(target + x, source + x, 64)
-                prefetch(source + x + AHEAD)
                 prefetch(target + x + AHEAD)
 
     return stage
@@ -88,7 +90,7 @@ def pattern_for(target: Row, value: np.ndarray) -> np.ndarray:
 
 
 def _runs(reading: int, size: int, is_large: bool) -> Strip:
-    return Strip(copy_far_rows().address if is_large and 64 <= size <= LIBRARY_BYTES else 0, size, reading)
+    return Strip(copy_far_rows().address if is_large and size >= 64 else 0, size, reading)
 
 
 def _staged(reading: int, reads: Row, columns: np.ndarray | None, writes: Row) -> Strip:
