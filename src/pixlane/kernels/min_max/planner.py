@@ -14,6 +14,7 @@ from ...runtime.tracing import traceable
 from ...simd.kinds import U8, Kind, kind_of, unsigned
 from ...simd.ops import BLOCK
 from ...simd.records import Block
+from ..rows.pick import PAGE
 from ..rows.transpose import transposer
 from ..rows.walk import Dim, count_items, merged, number_code
 from .reset import reset_step
@@ -147,7 +148,9 @@ def _scan_step(
         scan = narrow if _has_short_runs(dims, wide.lanes, narrow.lanes) and not transposes else wide
         line, rows, last_row, period = _line_and_rows(dims, scan.lanes, transposes, channels > 0)
     block_bytes = BLOCK_BYTES if line.size <= scan.lanes else SHARED_BLOCK_BYTES
-    block = rows.size if transposes else max(16, block_bytes // (line.size * size))
+    # Rows that are whole pages apart compete for the eight ways of one cache set.
+    least_block = 8 if rows.size > 16 and not rows.src % PAGE else 16
+    block = rows.size if transposes else max(least_block, block_bytes // (line.size * size))
     if not transposes and (line.src != size or line.size < scan.lanes):
         block = min(block, TILE_BYTES // (max(line.size, scan.lanes) * size))
     dims = [rows._replace(other=1, chunk=block), *sorted(dims, key=lambda dim: dim.dst != 0)]

@@ -43,7 +43,8 @@ from ..rows.walk import gatherer, locate
 
 AHEAD = 8192  # bytes to prefetch
 RUN_AHEAD = AHEAD if VECTOR == 64 else 1024  # along one run; further is a tenth slower on Zen 3
-LONG_RUN = 64 << 10  # bytes; such a run is read as four streams
+WIDE_PITCH, ROW_AHEAD = 2048, 256  # each such row is a stream, and what lies further along it comes much later
+LONG_RUN = 12 << 10  # bytes; such a run is read as four streams
 LINE = 1024  # elements
 _LINE_BYTES = 8 * (LINE + 128)
 TILE_BYTES = 32 << 10  # for rows that are gathered or transposed
@@ -189,7 +190,8 @@ def scanner(scan: Scan) -> Callable[..., None]:
     @inline
     def extremes_of(column: int, pitch: int, last: int) -> Any:
         """Rows start every `pitch` bytes, and the last at `last`."""
-        extremes, ahead, end = no_extremes(scan), RUN_AHEAD if pitch == step_bytes else AHEAD, column + last
+        extremes, end = no_extremes(scan), column + last
+        ahead = RUN_AHEAD if pitch == step_bytes else AHEAD if pitch < WIDE_PITCH else ROW_AHEAD
         if LIKES_STREAMS and pitch == step_bytes and last >= LONG_RUN:
             quarter = last // (4 * step_bytes) * step_bytes
             for row in range(column, column + quarter, step_bytes):

@@ -78,10 +78,21 @@ def locate(dims: int, count: int, item: int) -> tuple[int, int, int]:
     return src, dst, other
 
 
+@op
+def _copy_some(dst: Any, dst_stride: Any, src: Any, src_stride: Any, count: int, kind: Kind) -> None:
+    for index in range(count):
+        at(dst + index * dst_stride, kind).store(at(src + index * src_stride, kind).load(0))
+
+
 @inline
 def copy_elements(dst: Any, dst_stride: int, src: Any, src_stride: int, count: int, kind: Any) -> None:
-    for index in range(count):
-        store(at(dst + index * dst_stride, kind), load(at(src + index * src_stride, kind), 0))
+    """Four at a time, as the speed of a shorter loop depends on where its code happens to lie."""
+    if count >= 4:
+        for index in overlapping(count, 4):
+            _copy_some(dst + index * dst_stride, dst_stride, src + index * src_stride, src_stride, 4, kind)
+    else:
+        for index in range(count):
+            _copy_some(dst + index * dst_stride, dst_stride, src + index * src_stride, src_stride, 1, kind)
 
 
 @op
