@@ -85,7 +85,7 @@ def is_vertical_first(recipe: Recipe, y: Axis, x: Axis) -> bool:
     if recipe.peer:
         return recipe.peer == "pillow" and y.n > y.m and y.n - y.m > 2 * (x.n - x.m)
     # Lookups are cheapest before elements widen. They suit two taps, four taps that leave inputs unread,
-    # and bytes that do not shrink much under a filter no wider than the cubic. Its height may shrink 2.25x.
+    # and bytes that do not shrink much under a filter no wider than the cubic, which has 9 taps at 2.25x.
     if itemsize <= 2 and y.taps <= 2 >= x.taps:
         return False
     if itemsize <= 2 and y.taps <= 4 >= x.taps and x.n > (3 if itemsize == 1 else 4) * x.m:
@@ -102,10 +102,8 @@ def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, t
     """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
     kind, centre = kind_of(recipe.dtype), 128 * (gains[0] > 1)
     is_split, is_short = one.packing == SPLIT_BYTES, two.packing == DOUBLED
-    mid_bits, constant = (
-        7 if is_short or is_split else 6,
-        recipe.constant - kind.min if recipe.border == CONSTANT else 0,
-    )
+    mid_bits = 7 if is_short or is_split else 6
+    constant = recipe.constant - kind.min if recipe.border == CONSTANT else 0
     first_form = form(kind, I16 if is_split else I32, I16, "up", is_split)
     first = _pass(first_form, constant, -centre, 1, 0, one, one.bits - mid_bits)
     is_positive = gains[1] == 1 and recipe.method in ("bilinear", "area")  # for others, too rare to be compiled
@@ -195,6 +193,7 @@ def _like_a_peer(recipe: Recipe, y: Grade, x: Grade, is_opencvs: bool) -> tuple[
 def arithmetic_for(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool) -> Arithmetic:
     found, (one, two) = None, (y, x) if vertical_first else (x, y)
     if y.grade and x.grade:
-        grades = (y.grade, x.grade) if vertical_first else (x.grade, y.grade)
-        found = _like_a_peer(recipe, y.grade, x.grade, y.is_opencvs) or _in_integers(recipe, *grades)
+        found = _like_a_peer(recipe, y.grade, x.grade, y.is_opencvs)
+    if one.grade and two.grade and not found:
+        found = _in_integers(recipe, one.grade, two.grade)
     return Arithmetic(vertical_first, *(found or _in_floats(recipe, one.taps, two.taps)))
