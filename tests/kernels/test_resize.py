@@ -88,6 +88,18 @@ def test_is_right_on_the_pixels_that_rounded_weights_suit_least(method, ratio):
 
 
 @pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners"])
+def test_is_right_on_every_short_line_of_black_and_white(coordinates, method):
+    """Among them are those that take each partial sum to its extremes."""
+    for n, m, border in product(range(2, 11), range(1, 13), ["exclude", "replicate"]):
+        lines = (np.arange(1 << n) >> np.arange(n)[:, None] & 1).astype(np.uint8) * 255
+        want = reference.rounded(reference.axis_weights(n, m, method, True, coordinates, border)[0] @ lines, np.uint8)
+        resize = partial(px.resize, method=method, coordinates=coordinates, border=border)
+        for got in (resize(lines, want.shape), resize(lines.T.copy(), want.T.shape).T):
+            assert np.abs(got.astype(int) - want).max() <= 1, (n, m, border)
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
 @pytest.mark.parametrize("size", [(250, 190), (160, 120), (77, 101), (640, 500), (20, 31)])
 def test_has_no_bias_and_seldom_misrounds(rng, method, size):
     src = rng.integers(40, 216, (320, 240, 3), np.uint8)

@@ -129,19 +129,22 @@ class Encoding(NamedTuple):
 
 
 @inline
+def rounded_step(before: Vec, weight: Vec, bits: int) -> Any:
+    return cast(rounded((before + weight) * (1 << bits)), I32) - cast(rounded(before * (1 << bits)), I32)
+
+
+@inline
 def next_weight(how: Encoding, weight: Vec, before: Vec) -> tuple[Vec, Vec]:
     """A weight as a whole number, and its high part. `before` is the sum of the weights before it.
 
     Rounding the running sum makes the weights add up exactly, and neighbours' errors cancel.
     """
-    half = 1 << how.low_bits >> 1
     if how.peer_bits:  # their halves go away from zero
         scaled = weight * (1 << how.peer_bits)
         whole = cast(select(scaled >= 0, scaled + 0.5, scaled - 0.5), I32) << how.bits - how.peer_bits
-        return whole, whole + half >> how.low_bits
-    start = cast(rounded(before * (1 << how.bits)), I32)
-    end = cast(rounded((before + weight) * (1 << how.bits)), I32)
-    return end - start, (end + half >> how.low_bits) - (start + half >> how.low_bits)
+        return whole, whole + (1 << how.low_bits >> 1) >> how.low_bits
+    # The high part is not rounded from the whole number: `split_bits` has bounded the low parts that this one leaves.
+    return rounded_step(before, weight, how.bits), rounded_step(before, weight, how.bits - how.low_bits)
 
 
 @inline
