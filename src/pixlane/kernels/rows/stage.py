@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ...simd.kinds import I64
 from ...simd.language import op
-from ...simd.ops import at, load_constant, minimum, select
+from ...simd.ops import absolute, at, load_constant, maximum, minimum, select
 from ...simd.records import Address, read
 from ...simd.values import Vec
 
@@ -84,21 +84,26 @@ LEAST_STREAM = 2 << 10  # bytes that must be read or written in order for the CP
 
 
 @op
-def rows_in_group(group: Any, size: int, count: Any, pitch: Any) -> Any:
+def rows_in_group(group: Any, size: int, count: Any, src_pitch: Any, dst_pitch: Any) -> Any:
     """Which of `count` rows a loop takes side by side. Past them, the last is simply done again.
 
     The CPU prefetches nothing for rows that are neighbours, unless they are tiny. So each of the others goes on
     where its own ended in the group before.
     """
     groups = (count + size - 1) // size
-    is_spread = groups * pitch >= LEAST_STREAM
+    is_spread = groups * maximum(absolute(src_pitch), dst_pitch) >= LEAST_STREAM
     return tuple(minimum(select(is_spread, group + k * groups, group * size + k), count - 1) for k in range(size))
 
 
 @op
+def each_times(numbers: Any, step: Any, start: Any) -> Any:
+    return tuple(start + number * step for number in numbers)
+
+
+@op
 def addresses_of(numbers: Any, src: Any, src_pitch: Any, rows: Any, dst: Any, dst_pitch: Any) -> Any:
-    sources = tuple(src + load_constant(rows + number, 0) * src_pitch for number in numbers)
-    return sources, tuple(dst + number * dst_pitch for number in numbers)
+    source_rows = [load_constant(rows + number, 0) for number in numbers]
+    return each_times(source_rows, src_pitch, src), each_times(numbers, dst_pitch, dst)
 
 
 def grouped_stage(record: type, sweep: Callable[..., None]) -> Callable[..., None]:
@@ -109,7 +114,7 @@ def grouped_stage(record: type, sweep: Callable[..., None]) -> Callable[..., Non
     ) -> None:
         plan = read(record, args)
         for group in range((count + GROUP - 1) // GROUP):
-            numbers = rows_in_group(group, GROUP, count, max(abs(src_pitch), dst_pitch))
+            numbers = rows_in_group(group, GROUP, count, src_pitch, dst_pitch)
             sources, targets = addresses_of(numbers, src, src_pitch, at(rows, I64), dst, dst_pitch)
             sweep(sources, targets, plan, 0)
 
@@ -126,4 +131,4 @@ def scatter(rows: tuple[Vec, ...], index: Any, values: Vec | tuple[Vec, ...]) ->
 
 @op
 def spaced(address: Any, step: Any, count: int) -> Any:
-    return tuple(address + index * step for index in range(count))
+    return each_times(range(count), step, address)

@@ -105,7 +105,7 @@ def corners_entry(form: Form, record: type, sweep: Callable[..., None], seeks_tw
                 one, done = done, end_of_pair(read(Taps, rows.taps), begin + done, end) - begin
                 two = done - 1
             else:
-                one, two = rows_in_group(done // 2, 2, count, max(abs(pitch), dst_pitch))
+                one, two = rows_in_group(done // 2, 2, count, pitch, dst_pitch)
                 done += 2
             sources, weights = two_rows(form, rows, begin + one, begin + two, src, pitch)
             sweep(sources, (dst + one * dst_pitch, dst + two * dst_pitch), plan, Weights(weights, rows.taps))

@@ -19,7 +19,7 @@ from ...simd.ops import at, load_constant, minimum, select
 from ...simd.records import Address, Block, read
 from ...simd.target import VECTOR
 from ...simd.values import Vec
-from ..rows.stage import grouped_stage, rows_in_group
+from ..rows.stage import each_times, grouped_stage, rows_in_group
 from .arithmetic import Form, Pass
 from .corners import Rows
 from .sums import Taps, finish, taps_for
@@ -114,11 +114,6 @@ def source_rows(kind: Kind, count: int, taps: Taps, outputs: Any, src: Any, pitc
     return tuple(sources), tuple(weights)
 
 
-@op
-def each_times(numbers: Any, step: Any, start: Any) -> Any:
-    return tuple(start + number * step for number in numbers)
-
-
 def stepping_corners(form: Form, taps: int, vertical_first: bool, sweeper: Sweeper) -> Callable[..., None]:
     """The body of both passes, for up to `taps` by `taps`. It is called as in `corners.py`."""
 
@@ -130,7 +125,7 @@ def stepping_corners(form: Form, taps: int, vertical_first: bool, sweeper: Sweep
     def entry(args: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, columns: int) -> None:
         rows, plan = read(Taps, read(Rows, args).taps), read(Steps, columns)
         for group in range((end - begin + size - 1) // size):
-            numbers = rows_in_group(group, size, end - begin, max(abs(pitch), dst_pitch))
+            numbers = rows_in_group(group, size, end - begin, pitch, dst_pitch)
             sources, down = source_rows(kind, taps, rows, each_times(numbers, 1, begin), src, pitch, plan.zeros)
             sweep(plan, sources, down, each_times(numbers, dst_pitch, dst))
 
