@@ -107,11 +107,17 @@ def has_pairs(job: RowJob) -> bool:
     return form.src is form.dst is F64 or (form.split and form.sums is I16)
 
 
+def has_growing_pairs(job: RowJob) -> bool:
+    """For float32 RGB on AVX2, where one lookup fills all the lanes and plain loads leave many empty."""
+    is_rgb = VECTOR == 32 and job.how.form.src is F32 and job.channels == 3
+    return is_rgb and job.pixels < 0.75 * len(job.table.first) and has_pairs(job)
+
+
 def _has_close_pairs(job: RowJob) -> bool:
     """Whether lookups find several pixels in one window."""
     size = job.how.form.src.size
     is_roomy = WINDOW >= 16 * size or job.channels * size == 4
-    return is_roomy and job.pixels < 3 * len(job.table.first) and has_pairs(job)
+    return (is_roomy and job.pixels < 3 * len(job.table.first) and has_pairs(job)) or has_growing_pairs(job)
 
 
 def _has_steps(job: RowJob) -> bool:
@@ -137,7 +143,7 @@ def has_stretches(job: RowJob) -> bool:
         return False
     ratio, is_small = job.pixels / len(table.first), len(table.first) * channels * F32.size <= LONGEST_ROW
     pays = ratio <= 4 if 5 <= channels <= 7 else (channels == 3 or 8 <= channels <= 12) and 0.4 <= ratio <= 1.72
-    return pays and is_small and has_room_to_retreat(table, job.pixels)
+    return pays and is_small and not has_growing_pairs(job) and has_room_to_retreat(table, job.pixels)
 
 
 def has_neighbours(job: RowJob) -> bool:

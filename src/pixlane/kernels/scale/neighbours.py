@@ -73,7 +73,7 @@ def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool
         return loaded[[number // shared * count * size + place for place in places]]
 
     def store(places: Vec, step: Vec, row: Vec, results: Vec) -> None:
-        x = minimum(step * count, read(_Places, places).last)
+        x = minimum(step * count, read(_Places, places).last) if count > 1 else step
         (at(row, form.dst) + x * channels).store(results if spills else results[: count * channels])
 
     return Reading(lanes, load, tap, store)

@@ -8,7 +8,7 @@ from ..rows.lookup import SHORTEST_ROW
 from .arithmetic import Form, Pass
 from .corners import looked_up_corners
 from .halving import can_halve, halving
-from .horizontal import RowJob, has_neighbours, has_pairs, has_stretches, has_whole_pixels, has_windows
+from .horizontal import RowJob, has_growing_pairs, has_neighbours, has_pairs, has_stretches, has_whole_pixels, has_windows
 from .neighbours import neighbour_corners, neighbour_steps
 from .pairs import plan_pairs
 from .pipeline import Line
@@ -78,7 +78,7 @@ def in_one_pass(job: RowJob, passes: Passes) -> Line | None:
     if passes.halves and job.channels <= 4 and can_halve(form := passes.forms[1]):
         function, outputs = halving(form, job.channels, passes.vertical_first), len(job.table.first)
         return Line(function.address, outputs, 0, outputs * job.channels * form.dst.size)
-    if not passes.square:
+    if not passes.square or has_growing_pairs(job):
         return None
     if has_stretches(job):
         return _by_stretches(job, passes)
