@@ -30,7 +30,9 @@ TAPS_BYTES, LEAST_STRIP = 12 << 10, 1024  # all of an output's taps, and one of 
 FEW_TAPS, FEW_TAPS_BYTES = 12, TAPS_BYTES if VECTOR == 64 else 192 << 10
 # More taps than these leave nothing there to read again, and are too many lines at once for the CPU to prefetch.
 # They go a band at a time along long strips, which is up to twice as quick.
-MOST_TAPS, BAND_TAPS, KEPT_BYTES = 48 if VECTOR == 64 else 32, 16, 32 << 10
+MOST_TAPS, BAND_TAPS, KEPT_BYTES = 48 if VECTOR == 64 else 32, 16 if VECTOR == 64 else 8, 32 << 10
+# So do fewer taps, if an output reads over so many new lines: of bytes, and of wider elements. That is timed on Zen 2.
+MOST_NEW_LINES = (MOST_TAPS, MOST_TAPS) if VECTOR == 64 else (10, 6)
 
 
 @op
@@ -93,6 +95,7 @@ def blend(form: Form) -> Callable[..., None]:
     wide_reads, wide_writes = 2 * lanes * src_size, 2 * lanes * dst_size
     has_room, has_bands = 2 * lanes * sum_size <= REGISTER_BYTES // 2, form.src is not I16 or form.sums is not I16
     band_step, band_lanes = (two_steps, 2 * lanes) if has_room else (one_step, lanes)
+    most_new = MOST_NEW_LINES[src_size > 1]
     kept_bytes = KEPT_BYTES + 4 * lanes * sum_size + 64  # the last strip takes in what is too short for another
 
     @inline
@@ -135,7 +138,8 @@ def blend(form: Form) -> Callable[..., None]:
         if width == 3 * lanes and taps.length > 4:
             blend_tile(taps, begin, end, src, src_step, dst, dst_step)
             return
-        in_bands = has_bands and taps.length > MOST_TAPS and width * src_size > LEAST_STRIP
+        is_steep = taps.length > most_new and taps.first[end - 1] - taps.first[begin] > most_new * (end - 1 - begin)
+        in_bands = has_bands and (taps.length > MOST_TAPS or is_steep) and width * src_size > LEAST_STRIP
         room = FEW_TAPS_BYTES if taps.length <= FEW_TAPS else TAPS_BYTES
         strip = KEPT_BYTES // sum_size if in_bands else max(room // taps.length & -256, LEAST_STRIP) // src_size
         looks_ahead = width > min(strip, SHORT_LINE)
