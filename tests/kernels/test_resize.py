@@ -236,8 +236,9 @@ def test_long_filters_give_the_same_bytes_in_bands_as_on_narrow_rows(rng, dtype)
         if src.dtype.kind == "f":
             src[rng.random(src.shape) < 0.001] = np.inf
         shrink = partial(px.resize, method=method, like=like)
-        parts = [shrink(part, (2, part.shape[1])) for part in np.array_split(src, 100, axis=1)]
-        assert_same_bytes(shrink(src, (2, width)), np.hstack(parts))
+        for height in (2, 9, 14):  # the last two have few taps, but many new rows for each output
+            parts = [shrink(part, (height, part.shape[1])) for part in np.array_split(src, 100, axis=1)]
+            assert_same_bytes(shrink(src, (height, width)), np.hstack(parts))
 
 
 @pytest.mark.parametrize(("method", "dtype"), [*product(METHODS, DTYPES), ("nearest", "complex128")])

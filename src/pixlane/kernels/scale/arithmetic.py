@@ -98,26 +98,40 @@ def is_vertical_first(recipe: Recipe, y: Axis, x: Axis) -> bool:
     return column * columns + row * y.m <= row * y.inputs + column * x.m
 
 
+class _Between(NamedTuple):
+    """Between two passes, pixels are the int16 (level - centre) << bits. Levels count from the dtype's least value."""
+
+    centre: int
+    bits: int
+
+
+def _first_pass(recipe: Recipe, encoding: Encoding, between: _Between) -> Pass:
+    kind, (centre, bits) = kind_of(recipe.dtype), between
+    if encoding is _NOT_ENCODED:
+        return _pass(form(kind, F64, I16, "even"), recipe.constant, -(centre + kind.min) << bits, 1 << bits)
+    is_split, constant = encoding.packing == SPLIT_BYTES, recipe.constant - kind.min if recipe.border == CONSTANT else 0
+    compiled = form(kind, I16 if is_split else I32, I16, "up", is_split)
+    return _pass(compiled, constant, -centre, 1, 0, encoding, encoding.bits - bits)
+
+
+def _second_pass(recipe: Recipe, encoding: Encoding, between: _Between, gain: float) -> Pass:
+    """Integer sums end centred on 128."""
+    kind, centre, unit = kind_of(recipe.dtype), between.centre, 1 << between.bits
+    constant = (recipe.constant - kind.min - centre) * unit if recipe.border == CONSTANT else 0
+    if encoding is _NOT_ENCODED:
+        return _pass(form(I16, F64, kind, "even"), constant, centre + kind.min, 1 / unit)
+    is_short = encoding.packing == DOUBLED
+    is_positive = gain == 1 and recipe.method in ("bilinear", "area")  # for others, too rare to be compiled
+    is_bare = is_short and encoding.bits == 15 and recipe.border != CONSTANT and (centre or is_positive)
+    compiled = form(I16, I16 if is_short else I32, kind, "even", False, centre if is_bare else None)
+    fraction_bits = between.bits + encoding.bits - 15 * is_short  # a product in int16 drops its 15 low bits
+    return _pass(compiled, constant, (centre - 128) * unit, 1, 0, encoding, fraction_bits)
+
+
 @lru_cache(1024)
 def _integer_passes(recipe: Recipe, gains: tuple[float, float], one: Encoding, two: Encoding) -> tuple[Pass, Pass]:
-    """Between the passes, pixels are int16 with fraction bits, less `centre`. The second ends centred on 128."""
-    kind, centre = kind_of(recipe.dtype), 128 * (gains[0] > 1)
-    is_split, is_short = one.packing == SPLIT_BYTES, two.packing == DOUBLED
-    mid_bits = 7 if is_short or is_split else 6
-    constant = recipe.constant - kind.min if recipe.border == CONSTANT else 0
-    first_form = form(kind, I16 if is_split else I32, I16, "up", is_split)
-    first = _pass(first_form, constant, -centre, 1, 0, one, one.bits - mid_bits)
-    is_positive = gains[1] == 1 and recipe.method in ("bilinear", "area")  # for others, too rare to be compiled
-    is_bare = is_short and two.bits == 15 and recipe.border != CONSTANT and (centre or is_positive)
-    second_form = form(I16, I16 if is_short else I32, kind, "even", False, centre if is_bare else None)
-    unit = 1 << mid_bits
-    fraction_bits = mid_bits + two.bits - 15 * is_short  # a product in int16 drops its 15 low bits
-    second_constant = (constant - centre) * unit if recipe.border == CONSTANT else 0
-    if one is _NOT_ENCODED:
-        first = _pass(form(kind, F64, I16, "even"), recipe.constant, -(centre + kind.min) * unit, unit)
-    if two is _NOT_ENCODED:
-        return first, _pass(form(I16, F64, kind, "even"), second_constant, centre + kind.min, 1 / unit)
-    return first, _pass(second_form, second_constant, (centre - 128) * unit, 1, 0, two, fraction_bits)
+    between = _Between(128 * (gains[0] > 1), 7 if two.packing == DOUBLED or one.packing == SPLIT_BYTES else 6)
+    return _first_pass(recipe, one, between), _second_pass(recipe, two, between, gains[1])
 
 
 def _choices(one: Grade, two: Grade) -> Iterator[tuple[Encoding, Encoding, float]]:

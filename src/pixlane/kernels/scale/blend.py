@@ -30,8 +30,9 @@ TAPS_BYTES, LEAST_STRIP = 12 << 10, 1024  # all of an output's taps, and one of 
 FEW_TAPS, FEW_TAPS_BYTES = 12, TAPS_BYTES if VECTOR == 64 else 192 << 10
 # More taps than these leave nothing there to read again, and are too many lines at once for the CPU to prefetch.
 # They go a band at a time along long strips, which is up to twice as quick.
-MOST_TAPS, BAND_TAPS, KEPT_BYTES = 48 if VECTOR == 64 else 32, 16 if VECTOR == 64 else 8, 32 << 10
-# So do fewer taps, if an output reads over so many new lines: of bytes, and of wider elements. That is timed on Zen 2.
+MOST_TAPS, BAND_TAPS = (48, 16) if VECTOR == 64 else (32, 8)
+KEPT_BYTES = 32 << 10  # of sums, on the stack
+# On Zen 2, bands also win once each output brings in more new lines than these: of bytes, and of wider elements.
 MOST_NEW_LINES = (MOST_TAPS, MOST_TAPS) if VECTOR == 64 else (10, 6)
 
 

@@ -1,77 +1,27 @@
-"""The horizontal pass as a stage, in whichever of eight ways suits the row."""
+"""Which of the eight micro-kernels for the horizontal pass suits a row."""
 
-from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
 from ...runtime.kernel import MicroKernel
-from ...runtime.plan import aligned
 from ...simd.isa import BYTE_RUN, HAS_PICKS, HAS_WIDE_WINDOWS
-from ...simd.kinds import F32, F64, I16, I32, I64, U8, unsigned
-from ...simd.language import native
-from ...simd.loops import overlapping
-from ...simd.ops import BLOCK, at
-from ...simd.records import Address, Block, read
-from ...simd.system import call, stack
+from ...simd.kinds import F32, F64, I16, I32, U8
+from ...simd.ops import BLOCK
 from ...simd.target import VECTOR
 from ..rows.lookup import LONGEST_ROW, MOST_REACH, PART, WINDOW
-from ..rows.stage import Stage
-from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from .arithmetic import Pass
-from .blend import blend
 from .dots import dots_stage
 from .neighbours import neighbours_stage
 from .pairs import pairs_stage
 from .pixels import pixels_stage
 from .runs import runs_stage
 from .stretches import has_room_to_retreat, stretches_stage
-from .sums import Taps, taps_for
+from .tiles import transposed_stage
 from .weights import Table
 from .windows import windows_stage
 
-MAX_ROWS = 32
 MOST_RUNS = 5 if BYTE_RUN == 4 else 3  # beyond these, transposing is as quick
 FARTHEST_PAIRS = 48  # bytes between outputs of 16-bit elements
-TILE_BYTES = 16 << 10  # the tile and the rows that feed it should share the L1 cache
-
-
-class _Tiling(NamedTuple):
-    function: int
-    taps: Address
-    outputs: int
-    channels: int
-    src_itemsize: int
-    dst_itemsize: int
-    src_transposer: int
-    dst_transposer: int
-    height: int  # rows in a tile
-    chunk: int  # output pixels in a tile
-    width: int  # elements that can be read in a source row
-    second_tile: int
-
-
-@native
-def blend_transposed() -> Callable[..., None]:
-    def stage(
-        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, tile: int
-    ) -> None:
-        plan, sources, targets = read(_Tiling, args), stack(I64, MAX_ROWS), stack(I64, MAX_ROWS)
-        for row in range(plan.height):  # past `count`, the last row is simply done again
-            sources[row] = src + at(rows, I64)[min(row, count - 1)] * src_pitch
-            targets[row] = dst + min(row, count - 1) * dst_pitch
-        taps, channels, result = read(Taps, plan.taps), plan.channels, tile + plan.second_tile
-        line, column_bytes = channels * plan.height, plan.height * plan.src_itemsize
-        for x in overlapping(plan.outputs, plan.chunk):
-            inputs = (taps.first[x + plan.chunk - 1] + taps.length - taps.first[x]) * channels
-            inputs = max(inputs, BLOCK // plan.src_itemsize)
-            start = min(taps.first[x] * channels, plan.width - inputs)
-            call(plan.src_transposer, TO_TILE, sources, plan.height, start, inputs, tile)
-            origin, step = tile - start * column_bytes, channels * column_bytes
-            call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, line * plan.dst_itemsize, line)
-            outputs = max(plan.chunk * channels, SPAN // plan.dst_itemsize)
-            call(plan.dst_transposer, FROM_TILE, targets, plan.height, x * channels, outputs, result)
-
-    return stage
 
 
 class RowJob(NamedTuple):
@@ -174,28 +124,6 @@ def _has_dots(job: RowJob) -> bool:
     return 2 <= outputs <= job.pixels / least_ratio and job.table.taps > 4
 
 
-def transposed_stage(job: RowJob) -> Stage:
-    form, first, channels = job.how.form, job.table.first, job.channels
-    src_size, dst_size, outputs = form.src.size, form.dst.size, len(first)
-    height = MAX_ROWS if src_size == 1 or channels * 16 % form.lanes else 16
-    step = job.pixels / outputs
-    chunk = TILE_BYTES / (height * channels * max(step * src_size, dst_size))
-    # Neighbouring chunks both transpose the taps between them, which should stay a small share.
-    chunk = max(chunk, 4 * job.table.taps / step, SPAN / (channels * dst_size), 1)
-    chunk = -(-outputs // max(1, outputs // -int(-chunk // 1)))
-    starts = *range(0, outputs - chunk, chunk), outputs - chunk
-    widest = max([first.item(x + chunk - 1) - first.item(x) for x in starts]) + job.table.taps
-    reads = max(job.pixels * channels * src_size, BLOCK)
-    writes = max(outputs * channels * dst_size, SPAN)
-    second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
-    transposers = transposer(unsigned(src_size)).address, transposer(unsigned(dst_size)).address
-    taps = Block(taps_for(job.table, job.how))
-    elements, tiles = (channels, src_size, dst_size), (*transposers, height, chunk)
-    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, reads // src_size, second_tile)
-    scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
-    return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
-
-
 HORIZONTAL_PASSES = (
     MicroKernel("stretches", has_stretches, lambda job: stretches_stage(*job)),
     MicroKernel("windows", has_windows, lambda job: windows_stage(*job)),
@@ -204,5 +132,5 @@ HORIZONTAL_PASSES = (
     MicroKernel("pairs", has_pairs, lambda job: pairs_stage(*job)),
     MicroKernel("runs", _has_runs, lambda job: runs_stage(*job)),
     MicroKernel("dots", _has_dots, lambda job: dots_stage(*job)),
-    MicroKernel("transposed", lambda job: True, transposed_stage),
+    MicroKernel("transposed", lambda job: True, lambda job: transposed_stage(*job)),
 )

@@ -25,7 +25,7 @@ from ..rows.lookup import covering
 from ..rows.stage import Stage
 from ..rows.transpose import SPAN
 from .arithmetic import Form, Pass
-from .steps import Reading, Stepper, Steps, plan_steps, stepping_corners, stepping_stage
+from .steps import Reading, Stepper, Steps, plan_steps, stepped_taps, stepping_corners, stepping_stage
 from .weights import Table
 
 
@@ -117,7 +117,7 @@ def neighbour_steps(
 
 
 def neighbours_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
-    taps = 2 if table.taps <= 2 else 4
+    taps = stepped_taps(table)
     pixels = max(pixels, taps)
     steps, writes = neighbour_steps(table, how, pixels, channels, taps, 0, False)
     return Stage(blend_neighbours(how.form, channels).address, steps, pixels * channels * how.form.src.size, writes)

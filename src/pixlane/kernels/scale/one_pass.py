@@ -8,7 +8,15 @@ from ..rows.lookup import SHORTEST_ROW
 from .arithmetic import Form, Pass
 from .corners import looked_up_corners
 from .halving import can_halve, halving
-from .horizontal import RowJob, has_growing_pairs, has_neighbours, has_pairs, has_stretches, has_whole_pixels, has_windows
+from .horizontal import (
+    RowJob,
+    has_growing_pairs,
+    has_neighbours,
+    has_pairs,
+    has_stretches,
+    has_whole_pixels,
+    has_windows,
+)
 from .neighbours import neighbour_corners, neighbour_steps
 from .pairs import plan_pairs
 from .pipeline import Line

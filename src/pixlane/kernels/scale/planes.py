@@ -19,9 +19,10 @@ from ..rows.stage import Row
 from ..rows.walk import Dim, merged, offsets_of
 from .arithmetic import Arithmetic, arithmetic_for, is_vertical_first
 from .halves import NANOSECONDS_PER_BYTE, completed
-from .horizontal import HORIZONTAL_PASSES, RowJob, transposed_stage
+from .horizontal import HORIZONTAL_PASSES, RowJob
 from .info import Recipe
 from .pipeline import MAX_BLOCK, Line, Pipe, Vertical, shared_step
+from .tiles import transposed_stage
 from .ways import Ends, Span, Way, by_picking
 from .weights import Table
 
@@ -49,11 +50,11 @@ def _by_filters(down: Table, across: Table, arithmetic: Arithmetic, ends: Ends, 
     if vertical_first:
         rows = np.arange(len(down.first))
         job = RowJob(_along(rows, width, across), second, len(rows) * width, channels)
-        vertical = transposed_stage(RowJob(down, first, plane.pixels // width, width * channels))
+        vertical = transposed_stage(down, first, plane.pixels // width, width * channels)
     else:
         down, rows = down.without_gaps()
         job = RowJob(_along(rows, width, across), first, plane.pixels, channels)
-        vertical = transposed_stage(RowJob(down, second, len(rows), len(across.first) * channels))
+        vertical = transposed_stage(down, second, len(rows), len(across.first) * channels)
     chosen = choose(HORIZONTAL_PASSES, job)
     stages = [vertical, chosen.function(job)] if vertical_first else [chosen.function(job), vertical]
     copies = [ends.decode] if ends.decode else [pick_stage(plane, None)] * (stages[0].reads > plane.size)

@@ -132,6 +132,11 @@ def stepping_corners(form: Form, taps: int, vertical_first: bool, sweeper: Sweep
     return entry
 
 
+def stepped_taps(table: Table) -> int:
+    """The horizontal pass has loops for two and for four."""
+    return 2 if table.taps <= 2 else 4
+
+
 def plan_steps(table: Table, how: Pass, taps: int, chosen: np.ndarray, places: Any, zeros: int) -> Block:
     """`chosen` is [step, lane] of the outputs. `zeros` counts the elements of a source row, if it is for one pass."""
     ending, dtype = taps_for(table, how), how.form.sums.dtype

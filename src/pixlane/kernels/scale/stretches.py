@@ -23,7 +23,7 @@ from ...simd.target import VECTOR
 from ...simd.values import Vec, counted, joined
 from ..rows.stage import Stage
 from .arithmetic import Form, Pass
-from .steps import Reading, Stepper, Steps, plan_steps, stepping_corners, stepping_stage
+from .steps import Reading, Stepper, Steps, plan_steps, stepped_taps, stepping_corners, stepping_stage
 from .weights import Table
 
 LANES = VECTOR // F32.size
@@ -116,5 +116,5 @@ def stretch_steps(table: Table, how: Pass, pixels: int, channels: int, taps: int
 
 def stretches_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     pixel_bytes = channels * F32.size
-    steps = stretch_steps(table, how, pixels, channels, 2 if table.taps <= 2 else 4, 0)
+    steps = stretch_steps(table, how, pixels, channels, stepped_taps(table), 0)
     return Stage(blend_stretches(how.form).address, steps, pixels * pixel_bytes, len(table.first) * pixel_bytes)

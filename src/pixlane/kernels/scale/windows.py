@@ -24,7 +24,7 @@ from ...simd.target import VECTOR
 from ...simd.values import Vec
 from ..rows.stage import Stage
 from .arithmetic import Form, Pass
-from .steps import Reading, Stepper, Steps, plan_steps, stepping_corners, stepping_stage
+from .steps import Reading, Stepper, Steps, plan_steps, stepped_taps, stepping_corners, stepping_stage
 from .weights import Table
 
 # What a step costs with a window of so many bytes.
@@ -118,5 +118,5 @@ def window_steps(table: Table, how: Pass, pixels: int, channels: int, taps: int,
 def windows_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     pixel_bytes = channels * how.form.src.size
     pixels = max(pixels, -(-VECTOR // pixel_bytes))
-    steps = window_steps(table, how, pixels, channels, 2 if table.taps <= 2 else 4, 0)
+    steps = window_steps(table, how, pixels, channels, stepped_taps(table), 0)
     return Stage(blend_windows(how.form).address, steps, pixels * pixel_bytes, len(table.first) * pixel_bytes)

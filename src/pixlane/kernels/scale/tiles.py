@@ -1,0 +1,85 @@
+"""The horizontal pass for any row: some rows are transposed into a tile, where the pass across lines can weigh them.
+
+rows -> tile of columns -> blend -> second tile -> rows
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...runtime.plan import aligned
+from ...simd.kinds import I64, unsigned
+from ...simd.language import native
+from ...simd.loops import overlapping
+from ...simd.ops import BLOCK, at
+from ...simd.records import Address, Block, read
+from ...simd.system import call, stack
+from ..rows.stage import Stage
+from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
+from .arithmetic import Pass
+from .blend import blend
+from .sums import Taps, taps_for
+from .weights import Table
+
+MAX_ROWS = 32
+TILE_BYTES = 16 << 10  # the tile and the rows that feed it should share the L1 cache
+
+
+class _Tiling(NamedTuple):
+    function: int
+    taps: Address
+    outputs: int
+    channels: int
+    src_itemsize: int
+    dst_itemsize: int
+    src_transposer: int
+    dst_transposer: int
+    height: int  # rows in a tile
+    chunk: int  # output pixels in a tile
+    width: int  # elements that can be read in a source row
+    second_tile: int
+
+
+@native
+def blend_transposed() -> Callable[..., None]:
+    def stage(
+        args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, tile: int
+    ) -> None:
+        plan, sources, targets = read(_Tiling, args), stack(I64, MAX_ROWS), stack(I64, MAX_ROWS)
+        for row in range(plan.height):  # past `count`, the last row is simply done again
+            sources[row] = src + at(rows, I64)[min(row, count - 1)] * src_pitch
+            targets[row] = dst + min(row, count - 1) * dst_pitch
+        taps, channels, result = read(Taps, plan.taps), plan.channels, tile + plan.second_tile
+        line, column_bytes = channels * plan.height, plan.height * plan.src_itemsize
+        for x in overlapping(plan.outputs, plan.chunk):
+            inputs = (taps.first[x + plan.chunk - 1] + taps.length - taps.first[x]) * channels
+            inputs = max(inputs, BLOCK // plan.src_itemsize)
+            start = min(taps.first[x] * channels, plan.width - inputs)
+            call(plan.src_transposer, TO_TILE, sources, plan.height, start, inputs, tile)
+            origin, step = tile - start * column_bytes, channels * column_bytes
+            call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, line * plan.dst_itemsize, line)
+            outputs = max(plan.chunk * channels, SPAN // plan.dst_itemsize)
+            call(plan.dst_transposer, FROM_TILE, targets, plan.height, x * channels, outputs, result)
+
+    return stage
+
+
+def transposed_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
+    form, first = how.form, table.first
+    src_size, dst_size, outputs = form.src.size, form.dst.size, len(first)
+    height = MAX_ROWS if src_size == 1 or channels * 16 % form.lanes else 16
+    step = pixels / outputs
+    chunk = TILE_BYTES / (height * channels * max(step * src_size, dst_size))
+    # Neighbouring chunks both transpose the taps between them, which should stay a small share.
+    chunk = max(chunk, 4 * table.taps / step, SPAN / (channels * dst_size), 1)
+    chunk = -(-outputs // max(1, outputs // -int(-chunk // 1)))
+    starts = *range(0, outputs - chunk, chunk), outputs - chunk
+    widest = max([first.item(x + chunk - 1) - first.item(x) for x in starts]) + table.taps
+    reads = max(pixels * channels * src_size, BLOCK)
+    writes = max(outputs * channels * dst_size, SPAN)
+    second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
+    transposers = transposer(unsigned(src_size)).address, transposer(unsigned(dst_size)).address
+    taps = Block(taps_for(table, how))
+    elements, tiles = (channels, src_size, dst_size), (*transposers, height, chunk)
+    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, reads // src_size, second_tile)
+    scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
+    return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
