@@ -187,6 +187,11 @@ def sweep():
         yield jobs.resize(noise((*source, 1), dtype), size, "bilinear", False)
     yield jobs.resize(noise((1080, 1920, 3), "uint8"), (540, 960), "area")
     yield jobs.resize(noise((2400, 3200, 1), "uint8"), (8, 9), "lanczos")
+    for dtype, source in [("uint8", (3000, 4000, 3)), ("float32", (1500, 2000, 3))]:  # beyond the caches
+        yield jobs.resize(noise(source, dtype), (143, 190), "area")
+        yield jobs.resize(noise(source, dtype), (190, 254), "bilinear")
+    yield jobs.resize(noise((70, 170, 3), "float32"), (140, 710), "bilinear", False)
+    yield jobs.resize(noise((11, 3, 3), "int16"), (280, 740), "bicubic", False)
     for method, channels, like in product(["bilinear", "bicubic"], (3, 4), [None, "torch"]):
         for source, size in [((1000, 600), (370, 290)), ((2400, 3200), (224, 298))]:
             yield jobs.resize(noise((*source, channels), "uint8"), size, method, like=like)
