@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 import cv2
 import suites
 import torch
-from timing import measure, median_time
+from timing import has_two_cores, measure, median_time
 
 import pixlane as px
 from pixlane.simd.target import TARGET
@@ -23,6 +24,7 @@ from pixlane.simd.target import TARGET
 DOCS = Path(__file__).parents[1] / "docs"
 NAMES = {"avx512vbmi": "AVX-512", "avx2": "AVX2", "neon": "Neon"}
 QUICK = {"rounds": 3, "seconds": 0.006}  # for the hundreds of jobs in the sweep
+PATIENCE = 300  # seconds into a suite, after which it no longer waits for a second core
 PACKAGES = [
     "numpy",
     "numba",
@@ -82,9 +84,11 @@ def second_thread(suite, only="", rounds=5, seconds=0.02):
         px.set_num_threads(count)
         return call()
 
-    gains = []
+    gains, deadline = [], time.monotonic() + PATIENCE
     for job in suite():
         if re.search(only, job.name):
+            while time.monotonic() < deadline and not has_two_cores():
+                time.sleep(0.1)
             pairs = [[median_time(partial(on, count, job.ours), seconds) for count in (1, 2)] for _ in range(rounds)]
             gains.append((job.name, min(pairs)[0], statistics.median(one / two for one, two in pairs)))
             print(gain_table(gains[-1:]).splitlines()[-1], flush=True)

@@ -2,6 +2,8 @@
 
 import statistics
 import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +47,14 @@ def median_time(call, seconds):
         call()
         samples.append(time.perf_counter() - start)
     return statistics.median(samples)
+
+
+def has_two_cores():
+    """Whether two unrelated tasks now run side by side. A shared machine can withhold its second core for minutes."""
+    data = [np.random.default_rng(0).bytes(100_000)] * 2
+    with ThreadPoolExecutor(2) as pool:
+        one, two = (median_time(lambda way=way: list(way(zlib.compress, data)), 0) for way in (map, pool.map))
+    return one > 1.7 * two
 
 
 def race(calls, rounds, seconds):
