@@ -92,6 +92,8 @@ def is_vertical_first(recipe: Recipe, y: Axis, x: Axis) -> bool:
         return False
     if itemsize == 1 and x.n <= 3 * x.m and y.n <= 3 * y.m and x.taps <= 4 * max(x.n / x.m, 1) + 1 and y.taps <= 9:
         return False
+    if y.taps <= 2 >= x.taps and y.n >= 1.1 * y.m and x.m <= x.n <= 4 * x.m:  # one loop then does both passes
+        return True
     taps = max(x.taps, 4) if x.taps == x.n else x.taps  # a row of a few pixels cuts the filter short, but not its loop
     row, column = x.m * (taps + 2) + 2 * x.inputs, y.m * (y.taps + 1)
     columns = x.n if x.taps <= 2 else x.inputs  # two taps are read in place

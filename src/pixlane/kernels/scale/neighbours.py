@@ -2,7 +2,7 @@
 
     loads        R G B r g b . .    R G B r g b . .
     first taps   R G B R G B . .
-    second taps  r g b r g b . .
+    second taps  r g b r g b . .    or, with a gap and a store for each:    r g b . r g b .
 
 A step of one output loads each tap by itself.
 With three channels, the spare lanes spill into the next pixel, except at the end of a row.
@@ -41,13 +41,18 @@ def _shape(form: Form, channels: int, adds_rows: bool) -> tuple[int, int]:
     On AVX2, sorting RGB floats takes longer than a step for each, unless it follows a sum that `adds_rows`.
     """
     width = 4 if channels == 3 else channels
-    goes_alone = channels == 3 and form.src is F32 and VECTOR < 64 and not adds_rows
+    goes_alone = _pitch(form, channels) > channels and not adds_rows
     count = 1 if goes_alone else max(SPAN // (width * form.sums.size), 1)
     return count, count * width
 
 
+def _pitch(form: Form, channels: int) -> int:
+    """The lanes from one output to the next. On AVX2, closing the gap after RGB floats takes two slow shuffles."""
+    return 4 if channels == 3 and form.src is F32 and VECTOR < 64 else channels
+
+
 def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool) -> Reading:
-    kind, (count, lanes) = form.src, _shape(form, channels, adds_rows)
+    kind, (count, lanes), pitch = form.src, _shape(form, channels, adds_rows), _pitch(form, channels)
     shared = min(count, 2)  # taps in a load
     size = shared * (lanes // count if spills else channels)
     # Single floats are dealt out so that no shuffle crosses a block: output k of each block goes to vector k.
@@ -68,13 +73,17 @@ def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool
             return transposed(loaded.pieces(SPAN))[number]
         if is_dealt:
             return loaded[[k // 2 % 2 * count + k // 4 * 4 + k % 2 * 2 + number for k in range(count)]]
-        pixels = [min(lane // channels, count - 1) for lane in range(lanes)]
-        places = [k * size + min(lane + (number % shared - k) * channels, size - 1) for lane, k in enumerate(pixels)]
+        pixels = [min(lane // pitch, count - 1) for lane in range(lanes)]
+        start = number % shared * channels
+        places = [k * size + min(start + lane - k * pitch, size - 1) for lane, k in enumerate(pixels)]
         return loaded[[number // shared * count * size + place for place in places]]
 
     def store(places: Vec, step: Vec, row: Vec, results: Vec) -> None:
         x = minimum(step * count, read(_Places, places).last) if count > 1 else step
-        (at(row, form.dst) + x * channels).store(results if spills else results[: count * channels])
+        together = count if pitch == channels else 1
+        for k in range(0, count, together):
+            part = results[k * pitch :][: together * (lanes // count if spills else channels)]
+            (at(row, form.dst) + (x + k) * channels).store(part)
 
     return Reading(lanes, load, tap, store)
 
@@ -112,7 +121,8 @@ def neighbour_steps(
     spilling = min(int(table.first.searchsorted(pixels - taps)), outputs - 1) // count
     starts = np.multiply(table.first, channels * form.src.size, dtype=np.int64).take(chosen)
     places = _Places(starts, max(outputs - count, 0), spilling)
-    steps = plan_steps(table, how, taps, chosen[:, np.minimum(np.arange(lanes) // channels, count - 1)], places, zeros)
+    chosen = chosen[:, np.minimum(np.arange(lanes) // _pitch(form, channels), count - 1)]
+    steps = plan_steps(table, how, taps, chosen, places, zeros)
     return steps, max(outputs, count) * channels * form.dst.size
 
 
