@@ -20,7 +20,7 @@ from .tiles import transposed_stage
 from .weights import Table
 from .windows import windows_stage
 
-MOST_RUNS = 5 if BYTE_RUN == 4 else 3  # beyond these, transposing is as quick
+MOST_RUNS = 5 if BYTE_RUN == 4 else 6  # beyond these, transposing is as quick
 FARTHEST_PAIRS = 48  # bytes between outputs of 16-bit elements
 
 

@@ -87,21 +87,26 @@ def sum_runs(form: Form) -> Callable[..., None]:
     fill = filler(LANES, summed)
 
     @inline
+    def fill_by_runs(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int, runs: int) -> None:
+        """A constant number of them saves up to a fifth of the time."""
+        if runs == 2:
+            fill(sources, targets, plan, rounds, 2)
+        elif runs == 3:
+            fill(sources, targets, plan, rounds, 3)
+        elif runs == 4 and BYTE_RUN == 2:
+            fill(sources, targets, plan, rounds, 4)
+        else:
+            fill(sources, targets, plan, rounds, runs)
+
+    @inline
     def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, _: int) -> None:
-        """A constant number of runs saves a fifth of the time."""
         runs = read(_Runs, plan.extra).runs
         if plan.rounds == 1 and runs == 1 and BYTE_RUN == 4:
             fill(sources, targets, plan, 1, 1)
-        elif plan.rounds == 1 and runs == 2:
-            fill(sources, targets, plan, 1, 2)
-        elif plan.rounds == 1 and runs == 3:
-            fill(sources, targets, plan, 1, 3)
-        elif plan.rounds == USUAL_TWO and runs == 3:
-            fill(sources, targets, plan, USUAL_TWO, 3)
-        elif plan.rounds == USUAL_TWO and runs == 2 and not HAS_WIDE_WINDOWS:
-            fill(sources, targets, plan, USUAL_TWO, 2)
-        elif plan.rounds == USUAL_TWO and HAS_WIDE_WINDOWS:
-            fill(sources, targets, plan, USUAL_TWO, runs)
+        elif plan.rounds == 1:
+            fill_by_runs(sources, targets, plan, 1, runs)
+        elif plan.rounds == USUAL_TWO:
+            fill_by_runs(sources, targets, plan, USUAL_TWO, runs)
         else:  # the maximum tells LLVM that no special number is left
             fill(sources, targets, plan, max(plan.rounds, 1) if HAS_WIDE_WINDOWS else plan.rounds, runs)
 
