@@ -79,23 +79,27 @@ class Arithmetic(NamedTuple):
     second: Pass
 
 
+def _suits_lookups(itemsize: int, y: Axis, x: Axis) -> bool:
+    """They are cheapest before narrow elements widen, and so in a first pass."""
+    if y.taps <= 2 >= x.taps:
+        return True
+    if y.taps <= 4 >= x.taps and x.n > (3 if itemsize == 1 else 4) * x.m:  # they leave inputs unread
+        return True
+    # The cubic has 4 taps for each step of the ratio, and Lanczos 6 where it enlarges.
+    has_few_taps = x.taps <= 4 * max(x.n / x.m, 1.5) + 1 and y.taps <= 9
+    has_byte_weights = bool(x.traits.grade and x.traits.grade.short)
+    return has_byte_weights and has_few_taps and x.n <= 3 * x.m and y.n <= 3 * y.m
+
+
 def is_vertical_first(recipe: Recipe, y: Axis, x: Axis) -> bool:
     """A peer's own order, or else whichever takes fewer steps. A horizontal pass pays for its shuffles too."""
-    itemsize = recipe.itemsize
     if recipe.peer:
         return recipe.peer == "pillow" and y.n > y.m and y.n - y.m > 2 * (x.n - x.m)
-    # Lookups are cheapest before elements widen. They suit two taps, four taps that leave inputs unread,
-    # and bytes that do not shrink much under a filter no wider than the cubic, which has 9 taps at 2.25x.
-    if itemsize <= 2 and y.taps <= 2 >= x.taps:
-        return False
-    if itemsize <= 2 and y.taps <= 4 >= x.taps and x.n > (3 if itemsize == 1 else 4) * x.m:
-        return False
-    if itemsize == 1 and x.n <= 3 * x.m and y.n <= 3 * y.m and x.taps <= 4 * max(x.n / x.m, 1) + 1 and y.taps <= 9:
+    if recipe.itemsize <= 2 and _suits_lookups(recipe.itemsize, y, x):
         return False
     if y.taps <= 2 >= x.taps and y.n >= 1.1 * y.m and x.m <= x.n <= 4 * x.m:  # one loop then does both passes
         return True
-    taps = max(x.taps, 4) if x.taps == x.n else x.taps  # a row of a few pixels cuts the filter short, but not its loop
-    row, column = x.m * (taps + 2) + 2 * x.inputs, y.m * (y.taps + 1)
+    row, column = x.m * (x.taps + 6) + 2 * x.inputs, y.m * (y.taps + 1)
     columns = x.n if x.taps <= 2 else x.inputs  # two taps are read in place
     return column * columns + row * y.m <= row * y.inputs + column * x.m
 
