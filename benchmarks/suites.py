@@ -190,6 +190,13 @@ def sweep():
     for dtype, source in [("uint8", (3000, 4000, 3)), ("float32", (1500, 2000, 3))]:  # beyond the caches
         yield jobs.resize(noise(source, dtype), (143, 190), "area")
         yield jobs.resize(noise(source, dtype), (190, 254), "bilinear")
+    for shape, dtype in [((700, 1024, 1), "float32"), ((1080, 1920, 3), "uint8")]:
+        rotated = np.rot90(noise(shape, dtype))
+        yield jobs.resize(rotated, (970, 650), "bilinear", False)
+        yield jobs.pad(rotated, 8, "reflect")
+    yield jobs.resize(noise((700, 1024, 4), "uint8"), (155, 227), "bilinear")  # all its rows share a cache set
+    yield jobs.resize(noise((427, 640, 3), "uint8"), (224, 335), "bicubic")
+    yield jobs.resize(noise((400, 500, 3), "uint8"), (520, 700), "lanczos")
     yield jobs.resize(noise((70, 170, 3), "float32"), (140, 710), "bilinear", False)
     yield jobs.resize(noise((11, 3, 3), "int16"), (280, 740), "bicubic", False)
     for method, channels, like in product(["bilinear", "bicubic"], (3, 4), [None, "torch"]):

@@ -59,6 +59,17 @@ def test_many_small_planes_equal_numpy(rng, mode, dtype):
             assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+@pytest.mark.parametrize("mode", MODES)
+def test_rotated_pictures_equal_numpy(rng, mode, dtype):
+    for channels in (1, 2, 3, 4, 5):
+        src = noise(rng, (*rng.integers(30, 330, 2), channels), dtype)
+        width = rng.integers(0, pick(rng, [3, 90]), (2, 2)).tolist()
+        for view in (src.swapaxes(0, 1), np.rot90(src), np.rot90(src, 3), np.rot90(src)[::2], np.rot90(src)[..., ::-1]):
+            got = px.pad(view, width, mode=mode, value=5, layout="HWC")
+            assert_same_bytes(got, numpy_pad(view, width, mode, 5, "HWC"))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("mode", MODES)
 def test_tall_narrow_planes_equal_numpy(rng, mode, dtype):

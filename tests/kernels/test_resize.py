@@ -228,7 +228,7 @@ def test_short_filters_give_the_same_bytes_in_strips_as_on_narrow_rows(rng, meth
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32"])
 def test_long_filters_give_the_same_bytes_in_bands_as_on_narrow_rows(rng, dtype):
-    for width, like in [(1030, None), (2500, "pillow"), (8250, None), (8300, None)]:
+    for width, like in [(1030, None), (2500, "pillow"), (4096, None), (8250, None), (8300, None)]:
         src, method = (
             noise(rng, (int(rng.integers(100, 160)), width), dtype),
             pick(rng, ["bilinear", "bicubic", "area"]),
@@ -236,7 +236,7 @@ def test_long_filters_give_the_same_bytes_in_bands_as_on_narrow_rows(rng, dtype)
         if src.dtype.kind == "f":
             src[rng.random(src.shape) < 0.001] = np.inf
         shrink = partial(px.resize, method=method, like=like)
-        for height in (2, 9, 14):  # the last two have few taps, but many new rows for each output
+        for height in (2, 9, 14, 30):  # few taps go in bands if many rows are new, or all share a cache set
             parts = [shrink(part, (height, part.shape[1])) for part in np.array_split(src, 100, axis=1)]
             assert_same_bytes(shrink(src, (height, width)), np.hstack(parts))
 
@@ -303,6 +303,11 @@ def test_a_rotated_view_gives_the_bytes_of_its_copy(rng, method, dtype):
     for _ in range(15):
         view = np.rot90(noise(rng, (side(rng, 150), side(rng, 150), pick(rng, [1, 3, 4])), dtype), pick(rng, [1, 3]))
         size, options = tuple(side(rng, n) for n in view.shape[:2]), random_options(rng, method)
+        assert_same_bytes(px.resize(view, size, **options), px.resize(view.copy(), size, **options))
+    for channels in (1, 2, 3, 4, 7):  # these go through tiles, of which a row takes several
+        view = np.rot90(noise(rng, (*rng.integers(65, 330, 2), channels), dtype), pick(rng, [1, 3]))
+        size = [int(n * rng.uniform(0.45, 1.4)) for n in view.shape[:2]]
+        options = random_options(rng, method) | {"layout": "HWC"}
         assert_same_bytes(px.resize(view, size, **options), px.resize(view.copy(), size, **options))
 
 

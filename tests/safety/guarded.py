@@ -110,6 +110,19 @@ def deep_planes(rng, width):
             yield check(lambda src, out=None, call=call, order=order: call(src.transpose(order), out=out), src)
 
 
+def rotated(rng, width):
+    for (dtype, channels), length in product(
+        [("uint8", 1), ("uint8", 3), ("uint8", 4), ("int16", 1), ("int16", 3), ("float32", 3), ("float64", 1)], [64, 81]
+    ):
+        size = int(rng.integers(40, 90)), 1 + int(width * rng.uniform(0.6, 1.5))
+        for call in (
+            partial(px.resize, size=size, method=pick(rng, ["nearest", "bilinear"])),
+            partial(px.pad, width=pick(rng, [2, 35]), mode=pick(rng, ["constant", "reflect"])),
+        ):
+            src = noise(rng, (width, length, channels), dtype)
+            yield check(lambda src, out=None, call=call: call(src.swapaxes(0, 1), out=out), src)
+
+
 def roi_align(rng, width):
     for dtype, layout, channels in product(
         ["float16", "float32", "float64", "uint8", "int8"], ["CHW", "HWC"], [1, 3, 4, 5, 9, 33, 131]

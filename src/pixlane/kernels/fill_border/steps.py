@@ -22,8 +22,10 @@ from ...simd.ops import at, counted_from, load, store
 from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
 from ...simd.target import VECTOR
-from ..rows.pick import are_dense, copy_runs
+from ..rows.moves import copy_runs
+from ..rows.pick import are_dense
 from ..rows.planar import LEAST_BYTES, travel_together
+from ..rows.rotated import MANY_ROWS
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
 from .strips import FROM_PATTERN, FROM_RESULT, constant_strip, edge_rows, inner_strip, pattern_for, side_strip
@@ -161,7 +163,8 @@ def border_step(
         for axis in reversed(range(len(dst.shape)))
         if axis not in (row, row + 1) and not (together and axis == channel)
     )
-    block, count = min(height, BLOCK_ROWS, max(4, BLOCK_BYTES // (4 * target.size) * 4)), count_items(planes)
+    block = MANY_ROWS if source.is_scattered else min(BLOCK_ROWS, max(4, BLOCK_BYTES // (4 * target.size) * 4))
+    block, count = min(height, block), count_items(planes)
     edges = 0 if mode == "constant" else edge_rows(top, bottom, inner_height, mode)
     offset = top * strides[row] + left * strides[row + 1] if src is None else 0
     parts = Block(*rectangles), len(rectangles), top, inner_height, edges, pattern

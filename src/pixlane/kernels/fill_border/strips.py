@@ -12,7 +12,8 @@ from ...simd.loops import overlapping
 from ...simd.ops import at, prefetch
 from ...simd.records import Address
 from ..rows.lookup import SHORTEST_ROW, WINDOW
-from ..rows.pick import copy_stage, move, pick_stage
+from ..rows.moves import move
+from ..rows.pick import copy_stage, pick_stage
 from ..rows.stage import Row
 
 PATTERN_BYTES = 32 << 10

@@ -9,89 +9,26 @@ import numpy as np
 from ...runtime.caches import Remembered
 from ...runtime.plan import dense
 from ...simd.isa import HAS_PARTIAL_STORES
-from ...simd.kinds import I64, U8
-from ...simd.language import inline, native, op
-from ...simd.ops import at, move_bytes
+from ...simd.kinds import I64
+from ...simd.language import native
+from ...simd.ops import at, prefetch
 from ...simd.records import Block, Int64s, read
 from ...simd.target import VECTOR
 from .lookup import LONGEST_ROW, SHORTEST_ROW, WINDOW, Lookups, as_they_are, gather_with_zeros, plan_program, sweeper
+from .moves import copy_runs
 from .planar import is_deep_planar, planar_stage
+from .rotated import MANY_ROWS, rotated_stage, row_of_tile
 from .spread import NO_COLUMN, Cycle, spread
 from .stage import ANY_ROWS, Row, Stage, grouped_stage
 
-LIBRARY_BYTES = 4 << 10  # beyond this, the C library copies faster than a loop of vectors
 PAGE = 4 << 10  # bytes; windows cover gaps between pixels, so those must be too short to hold one
+COLUMNS_AHEAD = 6  # to prefetch
 MANY_PLANES, SMALL_PLANE_BYTES = 16, 8 << 10  # enough to repay a table for the whole plane
 
 
 @native
 def pick_bytes() -> Callable[..., None]:
     return grouped_stage(Lookups, sweeper(VECTOR, gather_with_zeros, as_they_are))
-
-
-@op
-def move(dst: Any, src: Any, size: int) -> None:
-    at(dst, U8).store(at(src, U8).load(size))
-
-
-@op
-def move_ends(dst: Any, src: Any, count: Any, size: int) -> None:
-    """Copy from `size` to twice `size` bytes as two runs that may overlap."""
-    move(dst, src, size)
-    move(dst + count - size, src + count - size, size)
-
-
-@inline
-def copy_long_run(dst: int, src: int, size: int) -> None:
-    """At least 256 bytes. The stores between the ends are aligned."""
-    move(dst, src, 64)
-    for done in range(-dst & 63, size - 128, 128):
-        move(dst + done, src + done, 128)
-    move(dst + size - 128, src + size - 128, 128)
-
-
-def _copier(unit: int) -> Callable[..., None]:
-    """The function that copies runs of up to twice `unit` bytes. Its branches stand outside its loops."""
-    smaller, moves_once = _copier(unit // 2) if unit > 1 else op(lambda *_: None), unit <= 64
-
-    @inline
-    def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, count: int, size: int) -> None:
-        if size < unit:
-            smaller(dst, dst_step, src, src_step, indices, count, size)
-        elif moves_once and size == unit:
-            for run in range(count):
-                move(dst + run * dst_step, src + indices[run] * src_step, unit)
-        else:
-            for run in range(count):
-                move_ends(dst + run * dst_step, src + indices[run] * src_step, size, unit)
-
-    return copy_runs
-
-
-_copy_short_runs = _copier(128)
-
-
-@inline
-def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, count: int, size: int) -> None:
-    """Copy `size` bytes from src + indices[i] * src_step to dst + i * dst_step, for i below `count`."""
-    if size > LIBRARY_BYTES:
-        for run in range(count):
-            move_bytes(dst + run * dst_step, src + indices[run] * src_step, size)
-    elif size > 256:
-        for run in range(count):
-            copy_long_run(dst + run * dst_step, src + indices[run] * src_step, size)
-    else:
-        _copy_short_runs(dst, dst_step, src, src_step, indices, count, size)
-
-
-@native
-def repeat_rows() -> Callable[..., None]:
-    """It takes the place of a vertical pass."""
-
-    def entry(rows: int, begin: int, end: int, src: int, pitch: int, dst: int, dst_pitch: int, size: int) -> None:
-        copy_runs(dst, dst_pitch, src, pitch, at(rows, I64) + begin, end - begin, size)
-
-    return entry
 
 
 class _Copies(NamedTuple):
@@ -102,6 +39,7 @@ class _Copies(NamedTuple):
     run_bytes: int
     src_run_stride: int
     dst_run_stride: int
+    is_scattered: int  # the source
 
 
 @native
@@ -110,16 +48,22 @@ def copy_pixels() -> Callable[..., None]:
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
     ) -> None:
         plan = read(_Copies, args)
-        goes_down = plan.pixels < count  # the inner loop takes the longer way: down the rows, or along them
-        for turn in range(min(plan.pixels, count)):
+        # The inner loop goes down the rows if that is the longer way, or if they share their cache lines.
+        is_rotated = plan.is_scattered != 0 and abs(src_pitch) < 64 and count >= ANY_ROWS
+        goes_down, first, last = plan.pixels < count or is_rotated, at(rows, I64)[0], at(rows, I64)[count - 1]
+        top = src + min(first * src_pitch, last * src_pitch)
+        ahead = min(abs((last - first) * src_pitch) + 64, 64 * count) if is_rotated else 0
+        for turn in range(plan.pixels if goes_down else count):
             if goes_down:
                 source, target = src + plan.offsets[turn], dst + turn * plan.dst_pixel_stride
-                dst_step, src_step, indices = dst_pitch, src_pitch, at(rows, I64)
+                dst_step, src_step, indices, length = dst_pitch, src_pitch, at(rows, I64), count
+                for line in range(0, ahead, 64):
+                    prefetch(top + plan.offsets[min(turn + COLUMNS_AHEAD, plan.pixels - 1)] + line)
             else:
                 source, target = src + at(rows, I64)[turn] * src_pitch, dst + turn * dst_pitch
-                dst_step, src_step, indices = plan.dst_pixel_stride, 1, plan.offsets
+                dst_step, src_step, indices, length = plan.dst_pixel_stride, 1, plan.offsets, plan.pixels
             for _run in range(plan.runs):
-                copy_runs(target, dst_step, source, src_step, indices, max(plan.pixels, count), plan.run_bytes)
+                copy_runs(target, dst_step, source, src_step, indices, length, plan.run_bytes)
                 source, target = source + plan.src_run_stride, target + plan.dst_run_stride
 
     return stage
@@ -135,10 +79,12 @@ def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
     offsets = (np.arange(source.pixels) if columns is None else columns.astype(np.int64)) * source.pixel_stride
     runs = 1 if source.has_dense_pixels and target.has_dense_pixels else source.channels
     run_bytes = source.channels * source.itemsize // runs
-    copies = _Copies(
-        offsets, len(offsets), target.pixel_stride, runs, run_bytes, source.channel_stride, target.channel_stride
-    )
-    return Stage(copy_pixels().address, Block(copies), 0, size, ANY_ROWS)
+    strides = source.channel_stride, target.channel_stride
+    copies = _Copies(offsets, len(offsets), target.pixel_stride, runs, run_bytes, *strides, source.is_scattered)
+    stage = Stage(copy_pixels().address, Block(copies), 0, size, MANY_ROWS if source.is_scattered else ANY_ROWS)
+    if target.is_dense and (row := row_of_tile(source, len(offsets))):
+        return rotated_stage(offsets, row, pick_stage(row, None), stage)
+    return stage
 
 
 def are_dense(*arrays: Any) -> bool:

@@ -224,7 +224,7 @@ def plan_route(before: Sequence[Stage], line: Line, after: Sequence[Stage], heig
     if after:
         block = min(max([stage.block for stage in after]), height)
     if before:
-        refill, held_pitch = before[-1].block, row_pitch(max(before[-1].writes, reads))
+        refill, held_pitch = max([stage.block for stage in before]), row_pitch(max(before[-1].writes, reads))
     spare, spare_pitch = aligned(own), row_pitch(spare_size)
     if max(spare_pitch, held_pitch) <= SHORT_PITCH:
         block, refill = min(MAX_BLOCK, height) * bool(after), MAX_BLOCK * bool(before)

@@ -28,7 +28,8 @@ def _pays_to_turn(y: Span, x: Span) -> bool:
     down, across = y[0], x[0]
     if down.traits.is_opencvs:  # it treats the edges of its two axes differently
         return False
-    return down.n > 1 and 2 * down.m * across.m < down.inputs * across.inputs
+    outputs = down.m * across.m
+    return down.n > 1 and 2 * outputs < down.inputs * across.inputs and 5 * outputs < down.n * across.n
 
 
 def _keeps_all(span: Span) -> bool:

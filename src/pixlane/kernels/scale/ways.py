@@ -8,7 +8,8 @@ from ...runtime.kernel import choose
 from ...simd.isa import HAS_PARTIAL_STORES
 from ...simd.target import VECTOR
 from ..rows.lookup import SHORTEST_ROW
-from ..rows.pick import pick_stage, repeat_rows
+from ..rows.moves import repeat_rows
+from ..rows.pick import pick_stage
 from ..rows.planar import is_deep_planar
 from ..rows.stage import Row, Stage
 from .blend import blend
