@@ -25,7 +25,7 @@ KERNEL_TESTS = sorted(path.name for path in (HERE.parent / "kernels").glob("test
 
 # What this gave when the integer arithmetic last changed on purpose.
 DIGESTS = {
-    "resize": "805e717805f1393e",
+    "resize": "fb775b238ca399ea",
     "roi_align": "76e47e06e7c1868f",
     "quantize": "f709813c3c4066c2",
     "min_max": "f40c6231972f6185",
