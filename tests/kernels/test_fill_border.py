@@ -65,7 +65,16 @@ def test_rotated_pictures_equal_numpy(rng, mode, dtype):
     for channels in (1, 2, 3, 4, 5):
         src = noise(rng, (*rng.integers(30, 330, 2), channels), dtype)
         width = rng.integers(0, pick(rng, [3, 90]), (2, 2)).tolist()
-        for view in (src.swapaxes(0, 1), np.rot90(src), np.rot90(src, 3), np.rot90(src)[::2], np.rot90(src)[..., ::-1]):
+        left, right = np.rot90(src), np.rot90(src, 3)
+        for view in (
+            left,
+            right,
+            left[::2],
+            left[..., ::-1],
+            right[..., ::-1],
+            right[..., ::2],
+            np.asfortranarray(src),
+        ):
             got = px.pad(view, width, mode=mode, value=5, layout="HWC")
             assert_same_bytes(got, numpy_pad(view, width, mode, 5, "HWC"))
 

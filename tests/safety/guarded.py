@@ -121,6 +121,8 @@ def rotated(rng, width):
         ):
             src = noise(rng, (width, length, channels), dtype)
             yield check(lambda src, out=None, call=call: call(src.swapaxes(0, 1), out=out), src)
+            yield check(lambda src, out=None, call=call: call(src.swapaxes(0, 1)[..., ::-1], out=out), src)
+            yield check(lambda src, out=None, call=call: call(src.T, out=out), src.transpose(2, 0, 1).copy())
 
 
 def roi_align(rng, width):

@@ -17,7 +17,7 @@ from ...simd.target import VECTOR
 from .lookup import LONGEST_ROW, SHORTEST_ROW, WINDOW, Lookups, as_they_are, gather_with_zeros, plan_program, sweeper
 from .moves import copy_runs
 from .planar import is_deep_planar, planar_stage
-from .rotated import MANY_ROWS, rotated_stage, row_of_tile
+from .rotated import MANY_ROWS, rotated_stage
 from .spread import NO_COLUMN, Cycle, spread
 from .stage import ANY_ROWS, Row, Stage, grouped_stage
 
@@ -82,9 +82,7 @@ def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
     strides = source.channel_stride, target.channel_stride
     copies = _Copies(offsets, len(offsets), target.pixel_stride, runs, run_bytes, *strides, source.is_scattered)
     stage = Stage(copy_pixels().address, Block(copies), 0, size, MANY_ROWS if source.is_scattered else ANY_ROWS)
-    if target.is_dense and (row := row_of_tile(source, len(offsets))):
-        return rotated_stage(offsets, row, pick_stage(row, None), stage)
-    return stage
+    return rotated_stage(source, offsets, stage, pick_stage) if source.is_scattered and target.is_dense else stage
 
 
 def are_dense(*arrays: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The stage that picks small pixels from a rotated or transposed picture, whose columns are dense.
+"""The stage that picks small pixels from a rotated or transposed picture, in which a column's pixels lie close.
 
 Some columns are transposed into a tile, and another stage takes the tile's rows to their places. A pixel of 1, 2, 4
 or 8 bytes moves as one element. Any other comes apart, and that stage joins it again:
@@ -31,8 +31,9 @@ class _Columns(NamedTuple):
     offsets: Int64s
     total: int
     width: int  # of a tile
-    elements: int  # in a pixel
-    pixel_bytes: int
+    element: int  # bytes, as are the next two
+    pixel: int
+    low: int  # the offset of a pixel's lowest byte
     transposer: int
     from_tile: Address  # a Stage, as is the next
     without_tile: Address
@@ -43,45 +44,45 @@ def run(stage: int, src: int, src_pitch: int, rows: int, count: int, dst: int, d
     call(read(Stage, stage).function, read(Stage, stage).args, 0, src, src_pitch, rows, count, dst, dst_pitch, 0)
 
 
+@inline
+def extent_of(rows: int, count: int, pitch: int) -> tuple[int, int]:
+    """The lowest and the highest of the rows' offsets."""
+    low = high = at(rows, I64)[0] * pitch
+    for row in range(count):
+        low, high = min(low, at(rows, I64)[row] * pitch), max(high, at(rows, I64)[row] * pitch)
+    return low, high
+
+
 @native
 def transpose_columns() -> Callable[..., None]:
     def stage(
         args: int, _: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int, __: int
     ) -> None:
-        plan, columns, tile = (
-            read(_Columns, args),
-            stack(I64, TILE_PITCH),
-            address_of(stack(U8, _TILE_BYTES)) + 63 & -64,
-        )
-        low = high = at(rows, I64)[0]
-        for row in range(count):
-            low, high = min(low, at(rows, I64)[row]), max(high, at(rows, I64)[row])
-        top, height, width = min(low * src_pitch, high * src_pitch), high - low + 1, plan.width
-        if abs(src_pitch) != plan.pixel_bytes or height * plan.pixel_bytes < BLOCK or height > TILE_ROWS:
+        plan, (low, high) = read(_Columns, args), extent_of(rows, count, src_pitch)
+        top, length, width = low + plan.low, high - low + plan.pixel, plan.width
+        if src_pitch % plan.element or length < BLOCK or length > TILE_ROWS * plan.pixel:
             run(plan.without_tile, src, src_pitch, rows, count, dst, dst_pitch)
             return
+        columns, tile = stack(I64, TILE_PITCH), address_of(stack(U8, _TILE_BYTES)) + 63 & -64
         for x in overlapping(plan.total, width):
             for column in range(width):
                 columns[column] = src + top + plan.offsets[x + column]
-            call(plan.transposer, TO_TILE, columns, width, 0, height * plan.elements, tile)
-            target = dst + x * plan.pixel_bytes
-            run(plan.from_tile, tile - top * width, src_pitch * width, rows, count, target, dst_pitch)
+            call(plan.transposer, TO_TILE, columns, width, 0, length // plan.element, tile)
+            run(plan.from_tile, tile - top * width, src_pitch * width, rows, count, dst + x * plan.pixel, dst_pitch)
 
     return stage
 
 
-def row_of_tile(source: Row, columns: int) -> Row | None:
-    """If a tile suits so many columns of this source."""
-    size = source.channels * source.itemsize
-    if not (source.is_scattered and source.has_dense_pixels and size <= 8):
-        return None
-    element, width = size & -size, min(columns, TILE_PITCH // size & -SPAN)
-    return Row(width, size // element, element, element, width * element) if width * element >= SPAN else None
-
-
-def rotated_stage(offsets: np.ndarray, row: Row, from_tile: Stage, without_tile: Stage) -> Stage:
-    """It makes a dense row of the pixels at these offsets, as `without_tile` does. `from_tile` makes `row` dense."""
-    sizes = row.pixels, row.channels, row.channels * row.itemsize
-    stages = Block(from_tile), Block(without_tile)
-    plan = _Columns(offsets, len(offsets), *sizes, transposer(unsigned(row.itemsize)).address, *stages)
-    return without_tile._replace(function=transpose_columns().address, args=Block(plan))
+def rotated_stage(source: Row, offsets: np.ndarray, copier: Stage, picker: Callable[[Row, None], Stage]) -> Stage:
+    """It makes a dense row of the pixels at these offsets, as `copier` does. `picker` plans that for a tile's row."""
+    _, channels, size, _, channel_stride = source
+    if abs(channel_stride) != size:  # each channel then has columns of its own
+        offsets, channels = np.add.outer(offsets, np.arange(channels) * channel_stride).ravel(), 1
+    pixel, is_mirrored = channels * size, channels > 1 and channel_stride < 0
+    element, width = size if is_mirrored else pixel & -pixel, min(len(offsets), TILE_PITCH // pixel & -SPAN)
+    if pixel > 8 or element not in (1, 2, 4, 8) or width * element < SPAN:
+        return copier
+    row = Row(width, pixel // element, element, element, width * (-element if is_mirrored else element))
+    sizes, function = (width, element, pixel, (size - pixel) * is_mirrored), transposer(unsigned(element)).address
+    plan = _Columns(offsets, len(offsets), *sizes, function, Block(picker(row, None)), Block(copier))
+    return copier._replace(function=transpose_columns().address, args=Block(plan))
