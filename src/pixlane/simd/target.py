@@ -67,4 +67,5 @@ TARGET = detect()
 VECTOR = TARGET.vector_bytes
 # On Zen 3, memory is up to 1.4x as quick in four distant streams as in one, however that is prefetched.
 LIKES_STREAMS = TARGET.isa == "avx2"
+CACHE_WAY = 4 << 10  # addresses that lie a multiple of this apart share one set of the L1 cache
 REGISTER_BYTES = VECTOR * (32 if TARGET.is_neon or VECTOR == 64 else 16)

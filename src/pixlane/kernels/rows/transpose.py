@@ -11,7 +11,7 @@ from ...simd.kinds import I64, Kind
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, transposed
-from ...simd.target import VECTOR
+from ...simd.target import CACHE_WAY, VECTOR
 from ...simd.values import Vec, joined
 
 TO_TILE, FROM_TILE, FROM_TILE_BY_ROWS = range(3)
@@ -83,6 +83,8 @@ def transposer(kind: Kind) -> Callable[..., None]:
     # Large patches take half the loads, and write whole cache lines where the registers hold enough for that.
     size, span = kind.size, max(min((32 if VECTOR == 64 else 16) * kind.size, 64), SPAN)
     small, large = _in_patches(kind, BLOCK, SPAN), _in_patches(kind, SPAN, span)
+    # Where all rows share a cache set, its 8 ways hold those of a small patch. A large one takes up to 5x as long.
+    has_few_ways = VECTOR == 32 and size == 4
 
     def transpose(way: int, rows: int, height: int, first: int, count: int, tile: int) -> None:
         """Copy between tile[x, y] and rows[y][first + x], for x below `count` and y below `height`.
@@ -90,7 +92,8 @@ def transposer(kind: Kind) -> Callable[..., None]:
         The lines that it reads must cover a BLOCK, and those that it writes a SPAN. It writes them in order.
         """
         read, written = (count, height) if way == TO_TILE else (height, count)
-        if read * size >= SPAN and written * size >= span:
+        is_crowded = has_few_ways and way == TO_TILE and (at(rows, I64)[1] - at(rows, I64)[0]) % CACHE_WAY == 0
+        if read * size >= SPAN and written * size >= span and not is_crowded:
             large(way, rows, height, first, count, tile)
         else:
             small(way, rows, height, first, count, tile)
