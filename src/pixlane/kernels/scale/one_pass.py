@@ -47,7 +47,8 @@ def _by_steps(job: RowJob, passes: Passes, by_windows: bool) -> Line | None:
     form, pixels, channels, outputs = job.how.form, job.pixels, job.channels, len(job.table.first)
     taps, pixel_bytes = passes.square, channels * form.src.size
     shares_rows = taps > 2 or passes.reads <= (STEPPED_READS if channels < 4 else 1)
-    if shares_rows and not passes.vertical_first:
+    wastes_picks = by_windows and VECTOR < 64 and job.table.taps <= 2 < taps  # they are slow there
+    if (shares_rows and not passes.vertical_first) or wastes_picks:
         return None
     if by_windows and pixels * pixel_bytes >= VECTOR:
         steps = window_steps(*job, taps, pixels * channels)
