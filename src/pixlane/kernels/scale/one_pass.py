@@ -67,10 +67,11 @@ def _by_stretches(job: RowJob, passes: Passes) -> Line | None:
 
 
 def _by_corners(job: RowJob, passes: Passes) -> Line | None:
-    """It repeats the horizontal pass for a row that two outputs share, which only deep pixels can afford."""
+    """It repeats the horizontal pass for a row that two outputs share, which only deep, wide floats can afford."""
     form, channels, outputs, (first, second) = job.how.form, job.channels, len(job.table.first), passes.forms
     pixel_bytes, is_whole = channels * first.src.size, has_whole_pixels(job)
-    if passes.reads <= (1 if is_whole else LOOKED_UP_READS) and not (is_whole and channels >= 8):
+    is_deep = is_whole and first.src.size > 2 and pixel_bytes >= 64
+    if passes.reads <= (1 if is_whole else LOOKED_UP_READS) and not is_deep:
         return None
     if is_whole and form.sums.is_float and first.src.size > 1:
         lanes = pixel_lanes(form, channels)
