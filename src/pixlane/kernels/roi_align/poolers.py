@@ -20,7 +20,9 @@ from .planes import INTERLEAVED, PLANAR, RUN, SCATTERED, plan_planar, pool_plane
 from .pooling import Form, Job
 
 LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
-BOX_PIXELS = 200 if VECTOR == 64 else 400  # that can be copied in the time that a box saves, on Zen 5 and Zen 3
+# The most bytes in slabs of 128 and of 64 channels. On Zen 2, larger ones take up to twice as long to fill.
+THICK_BYTES, THIN_BYTES = (SLAB_BYTES, SLAB_BYTES) if VECTOR == 64 else (2 << 20, 5 << 20)
+BOX_PIXELS = 200 if VECTOR == 64 else 700  # that can be copied in the time that a box saves, on Zen 5 and Zen 2
 SLAB_RUN = 1024  # pixels to read from a plane at a time, so that the hardware prefetches them
 
 
@@ -104,9 +106,9 @@ def copies_of(pooling: Pooling, channels: int, size: int, start: int = 0) -> tup
 def _slab_channels(work: Work, threads: int = 1) -> int:
     """Threads that have a slab each take thinner ones. Under 64 channels pool slowly, so that is a last resort."""
     channels, channel_bytes = work.job.channels, work.pixels * work.form.kind.size
-    if 128 * threads <= channels and 128 * threads * channel_bytes <= (SLAB_BYTES if threads == 1 else SLAB_BYTES // 2):
+    if 128 * threads <= channels and 128 * threads * channel_bytes <= THICK_BYTES // min(threads, 2):
         return 128
-    return 64 if channels >= 64 and 64 * channel_bytes <= SLAB_BYTES else LEAST_SLAB
+    return 64 if channels >= 64 and 64 * channel_bytes <= THIN_BYTES else LEAST_SLAB
 
 
 def _slab_starts(work: Work, count: int) -> list[int]:
