@@ -1,5 +1,6 @@
 """`resize` against its float64 definition, and its independence of everything but the values."""
 
+import math
 from functools import partial
 from itertools import product
 
@@ -9,6 +10,9 @@ import reference
 from helpers import assert_same_bytes, noise, peak_memory, pick, scrambled, side
 
 import pixlane as px
+from pixlane.kernels.scale.fixed import encoded
+from pixlane.kernels.scale.halves import axes_for
+from pixlane.kernels.scale.info import recipe_for
 
 METHODS = ["nearest", "bilinear", "bicubic", "lanczos", "area"]
 DTYPES = ["uint8", "int8", "int16", "uint16", "float16", "float32", "float64"]
@@ -97,6 +101,28 @@ def test_is_right_on_every_short_line_of_black_and_white(coordinates, method):
         resize = partial(px.resize, method=method, coordinates=coordinates, border=border)
         for got in (resize(lines, want.shape), resize(lines.T.copy(), want.T.shape).T):
             assert np.abs(got.astype(int) - want).max() <= 1, (n, m, border)
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_the_sums_of_byte_weights_fit_int16(rng, method):
+    """Times 255, all of an output's low parts of one sign must fit, as must two neighbouring high parts."""
+    checked = 0
+    for _ in range(300):
+        m, options = side(rng, 400), random_options(rng, method)
+        n, rules = (
+            math.ceil(m * rng.uniform(0.3, 5)),
+            [options[name] for name in ("antialias", "coordinates", "border")],
+        )
+        axis, _ = axes_for(recipe_for(np.dtype("uint8"), method, *rules, 0, None, None, None), (n, n), (m, m))
+        if encoding := axis.traits.grade.short:
+            parts = encoded(axis.table, encoding)[0].view(np.int8).reshape(m, -1, 4, 2).astype(int)
+            high, low = -parts[:, :, 0].reshape(m, -1), parts[:, :, 2].reshape(m, -1)
+            whole = (high << encoding.low_bits) + low
+            assert np.abs(whole[:, : axis.taps] - axis.table.weights * 2**encoding.bits).max() <= 1
+            assert max(low.clip(0).sum(1).max(), (-low).clip(0).sum(1).max()) <= 128
+            assert (high[:, 1:].clip(0) + high[:, :-1].clip(0)).max() <= 128
+            checked += 1
+    assert checked > 100
 
 
 @pytest.mark.parametrize("method", METHODS[1:])

@@ -25,12 +25,12 @@ KERNEL_TESTS = sorted(path.name for path in (HERE.parent / "kernels").glob("test
 
 # What this gave when the integer arithmetic last changed on purpose.
 DIGESTS = {
-    "resize": "fb775b238ca399ea",
+    "resize": "bd4ff6f29f8479c6",
     "roi_align": "76e47e06e7c1868f",
     "quantize": "f709813c3c4066c2",
     "min_max": "f40c6231972f6185",
     "pad": "d1e7722221e4037e",
-    "preprocess": "740278ef3a7fef7a",
+    "preprocess": "6537c1537a46e75f",
     "halving": "31bcc5d03de8ce4f",
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...simd.kinds import F64, I32, I64
 from ...simd.language import inline, native, op
-from ...simd.ops import at, cast, ceil, highest_lane, rounded_down, select, splat
+from ...simd.ops import absolute, at, cast, ceil, highest_lane, minimum, rounded_down, select, splat
 from ...simd.records import Block, invoke, read
 from ...simd.values import Vec
 from .columns import LANES, column_of, rows_from, store_column
@@ -20,6 +20,8 @@ SPLIT_WORDS = 1  # int16 ah bh, al bl
 SPLIT_BYTES = 2  # int8 -ah -bh -ah -bh, al bl al bl; negated since -128 fits and 128 does not
 DOUBLED = 3  # int16 a a, b b
 PILLOW_BITS = 22
+# High parts may round down or up a little more than is fair. The best of these often gains the low parts a bit.
+LEANS = (0, 1 / 3, -1 / 3)
 
 
 class Profile(NamedTuple):
@@ -39,11 +41,9 @@ class _Extremes(NamedTuple):
     peak: Any  # magnitude of a weight
     pair_peak: Any  # sum of the positive weights of two neighbouring taps
     gain: Any  # sum of magnitudes
-    residue_6: Any  # sum of magnitudes of what rounding to 6 bits leaves, in units of the last bit
-    residue_7: Any
 
 
-@inline
+@op
 def rounded(values: Vec) -> Any:
     """Halves go up."""
     return rounded_down(values + 0.5)
@@ -56,21 +56,43 @@ def highest_of(vectors: _Extremes) -> _Extremes:
 
 @inline
 def extremes_of(weights: Any, outputs: int, taps: int, outside: Any) -> Any:
-    peak = pair_peak = most_gain = most_6 = most_7 = zero = splat(0, F64, LANES)
+    peak = pair_peak = most_gain = splat(0, F64, LANES)
     for first in range(0, outputs, LANES):
         rows = rows_from(first, outputs)
-        gain = abs(column_of(outside, rows, 1))
-        total = before = left_6 = left_7 = residue_6 = residue_7 = zero
+        gain, before = abs(column_of(outside, rows, 1)), splat(0, F64, LANES)
         for k in range(taps):
             weight = column_of(weights + k, rows, taps)
-            total, gain, peak = total + weight, gain + abs(weight), max(peak, abs(weight))
+            gain, peak = gain + abs(weight), max(peak, abs(weight))
             pair_peak, before = max(pair_peak, before + max(weight, 0)), max(weight, 0)
-            now_6, now_7 = total * 64 - rounded(total * 64), total * 128 - rounded(total * 128)
-            residue_6, residue_7 = residue_6 + abs(now_6 - left_6), residue_7 + abs(now_7 - left_7)
-            left_6, left_7 = now_6, now_7
         most_gain = max(most_gain, gain)
-        most_6, most_7 = max(most_6, residue_6 + abs(left_6)), max(most_7, residue_7 + abs(left_7))
-    return highest_of(_Extremes(peak, pair_peak, most_gain, most_6, most_7))
+    return highest_of(_Extremes(peak, pair_peak, most_gain))
+
+
+@op
+def after_tap(trials: Any, scaled: Vec) -> Any:
+    """For each of the LEANS: what rounding leaves of the running sum, and the residue so far."""
+    lefts = [scaled - rounded(scaled + lean) for lean in LEANS]
+    return tuple((now, residue + absolute(now - left)) for now, (left, residue) in zip(lefts, trials, strict=True))
+
+
+@op
+def least_of(trials: Any) -> Any:
+    residues = [residue + absolute(left) for left, residue in trials]
+    best, least = splat(LEANS[0], F64, LANES), residues[0]
+    for lean, residue in zip(LEANS[1:], residues[1:], strict=True):
+        best, least = select(residue < least, lean, best), minimum(residue, least)
+    return best, least
+
+
+@inline
+def best_lean(weights: Any, rows: Any, taps: int, bits: int) -> Any:
+    """Which lean leaves each output the least residue, and that: the low parts' magnitudes, in units of a high one."""
+    total = zero = splat(0, F64, LANES)
+    trials = (zero, zero), (zero, zero), (zero, zero)
+    for k in range(taps):
+        total += column_of(weights + k, rows, taps)
+        trials = after_tap(trials, total * (1 << bits))
+    return least_of(trials)
 
 
 @inline
@@ -82,7 +104,7 @@ def most_bits(size: float, spare: float, limit: int, bits: int) -> int:
 
 
 @inline
-def split_bits(most: _Extremes, taps: int) -> tuple[int, int]:
+def split_bits(most: _Extremes, weights: Any, outputs: int, taps: int) -> tuple[int, int]:
     """For weights as two int8, each with int16 sums.
 
     High parts: a pair of them times 255 must fit int16. Their sum may wrap, as the result will fit.
@@ -90,7 +112,11 @@ def split_bits(most: _Extremes, taps: int) -> tuple[int, int]:
     Each weight's own rounding adds up to 1.
     """
     high = 7 if most.gain < 1 + 1e-6 or most.pair_peak * 128 <= 126 else 6
-    return high, most_bits(most.residue_7 if high == 7 else most.residue_6, taps + 1.0, 256, 7 if taps <= 2 else 6)
+    residue = splat(0, F64, LANES)
+    for first in range(0, outputs, LANES):
+        _, least = best_lean(weights, rows_from(first, outputs), taps, high)
+        residue = max(residue, least)
+    return high, most_bits(highest_lane(residue), taps + 1.0, 256, 7 if taps <= 2 else 6)
 
 
 @op
@@ -102,7 +128,7 @@ def as_bytes(profile: Profile) -> Any:
 def profiler() -> Callable[..., int]:
     def measure(weights: int, outputs: int, taps: int, outside: int) -> Any:
         most = extremes_of(at(weights, F64), outputs, taps, at(outside, F64))
-        gain, (high, low) = ceil(min(most.gain * 32 - 1e-5, 255)), split_bits(most, taps)
+        gain, (high, low) = ceil(min(most.gain * 32 - 1e-5, 255)), split_bits(most, at(weights, F64), outputs, taps)
         words, torch = most_bits(most.peak, 1.0, 1 << 15, 21), most_bits(most.peak, 0.5, 1 << 15, PILLOW_BITS)
         return as_bytes(Profile(gain, int(gain == 32 or most.peak < 0.999), words, torch, high, low))
 
@@ -129,12 +155,12 @@ class Encoding(NamedTuple):
 
 
 @inline
-def rounded_step(before: Vec, weight: Vec, bits: int) -> Any:
-    return cast(rounded((before + weight) * (1 << bits)), I32) - cast(rounded(before * (1 << bits)), I32)
+def rounded_step(before: Vec, weight: Vec, bits: int, lean: Any) -> Any:
+    return cast(rounded((before + weight) * (1 << bits) + lean), I32) - cast(rounded(before * (1 << bits) + lean), I32)
 
 
 @inline
-def next_weight(how: Encoding, weight: Vec, before: Vec) -> tuple[Vec, Vec]:
+def next_weight(how: Encoding, weight: Vec, before: Vec, lean: Vec) -> tuple[Vec, Vec]:
     """A weight as a whole number, and its high part. `before` is the sum of the weights before it.
 
     Rounding the running sum makes the weights add up exactly, and neighbours' errors cancel.
@@ -144,7 +170,7 @@ def next_weight(how: Encoding, weight: Vec, before: Vec) -> tuple[Vec, Vec]:
         whole = cast(select(scaled >= 0, scaled + 0.5, scaled - 0.5), I32) << how.bits - how.peer_bits
         return whole, whole + (1 << how.low_bits >> 1) >> how.low_bits
     # The high part is not rounded from the whole number: `split_bits` has bounded the low parts that this one leaves.
-    return rounded_step(before, weight, how.bits), rounded_step(before, weight, how.bits - how.low_bits)
+    return rounded_step(before, weight, how.bits, 0), rounded_step(before, weight, how.bits - how.low_bits, lean)
 
 
 @inline
@@ -173,12 +199,14 @@ def encoder() -> Callable[..., int]:
         how, worst = read(Encoding, encoding), splat(0, F64, LANES)
         for output in range(0, outputs, LANES):
             rows, whole = rows_from(output, outputs), splat(0, I32, LANES)
-            total = error = zero = splat(0, F64, LANES)
+            total = error = lean = zero = splat(0, F64, LANES)
+            if how.packing == SPLIT_BYTES:
+                lean, _ = best_lean(at(weights, F64), rows, taps, how.bits - how.low_bits)
             for k in range(0, taps, 2):
                 first = column_of(at(weights, F64) + k, rows, taps)
                 second = column_of(at(weights, F64) + k + 1, rows, taps) if k + 1 < taps else zero
-                a, a_high = next_weight(how, first, total)
-                b, b_high = next_weight(how, second, total + first)
+                a, a_high = next_weight(how, first, total, lean)
+                b, b_high = next_weight(how, second, total + first, lean)
                 if how.peer_bits and how.packing == SPLIT_BYTES:  # two halves must not both round up
                     b_high = (1 << how.bits - how.low_bits) - a_high
                 error += abs(cast(a, F64) - first * (1 << how.bits)) + abs(cast(b, F64) - second * (1 << how.bits))
