@@ -56,7 +56,7 @@ def _other_jobs() -> Iterator[Job]:
         yield partial(px.min_max, np.zeros((2, 16), dtype), 1)
     for width in (0, 64):
         yield partial(px.pad, np.zeros((64, 64), np.uint8), width, mode="reflect")
-        yield partial(px.pad, np.zeros((64, 64), np.uint8).T, width)
+    yield partial(px.pad, np.zeros((64, 64), np.uint8).T, 1)
     yield partial(px.pad, np.zeros((64, 8, 8), np.uint8), 1, value=1, layout="CHW")
 
 

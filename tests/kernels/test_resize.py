@@ -109,10 +109,8 @@ def test_the_sums_of_byte_weights_fit_int16(rng, method):
     checked = 0
     for _ in range(300):
         m, options = side(rng, 400), random_options(rng, method)
-        n, rules = (
-            math.ceil(m * rng.uniform(0.3, 5)),
-            [options[name] for name in ("antialias", "coordinates", "border")],
-        )
+        n = math.ceil(m * rng.uniform(0.3, 5))
+        rules = [options[name] for name in ("antialias", "coordinates", "border")]
         axis, _ = axes_for(recipe_for(np.dtype("uint8"), method, *rules, 0, None, None, None), (n, n), (m, m))
         if encoding := axis.traits.grade.short:
             parts = encoded(axis.table, encoding)[0].view(np.int8).reshape(m, -1, 4, 2).astype(int)

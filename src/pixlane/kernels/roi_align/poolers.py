@@ -104,7 +104,7 @@ def copies_of(pooling: Pooling, channels: int, size: int, start: int = 0) -> tup
 
 
 def _slab_channels(work: Work, threads: int = 1) -> int:
-    """Threads that have a slab each take thinner ones. Under 64 channels pool slowly, so that is a last resort."""
+    """Threads that have a slab each take thinner ones. Under 64 channels pool slower, so only large maps do."""
     channels, channel_bytes = work.job.channels, work.pixels * work.form.kind.size
     if 128 * threads <= channels and 128 * threads * channel_bytes <= THICK_BYTES // min(threads, 2):
         return 128

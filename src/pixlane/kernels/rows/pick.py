@@ -70,7 +70,7 @@ def copy_pixels() -> Callable[..., None]:
 
 
 def copy_stage(source: Row, columns: np.ndarray | None, target: Row) -> Stage:
-    """Copy the source's `columns`, by default all, to the target. It touches no byte but their elements'."""
+    """Copy the source's `columns`, by default all, to the target. It writes no byte but their elements'."""
     size = target.size
     if columns is None and (stage := planar_stage(source, target)):
         return stage
