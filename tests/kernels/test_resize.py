@@ -300,6 +300,20 @@ def test_very_strong_reductions_give_each_channel_its_own_bytes(rng, channels, d
         assert_same_bytes(px.resize(src, size, method="bicubic", layout="HWC"), planes.transpose(1, 2, 0))
 
 
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+@pytest.mark.parametrize("border", ["exclude", "constant"])
+def test_sums_in_blocks_are_right_and_alike_in_every_loop(rng, border, dtype):
+    """The lengths run from below the first that goes in blocks to beyond the last."""
+    for taps in (120, 131, 190, 512, 777, 901, 1300, 1500):
+        src, options = noise(rng, (taps, 700), dtype), {"method": "bicubic", "border": border, "border_value": 7}
+        down = px.resize(src, (4, 700), **options)
+        assert_right(src, (4, 700), **options)
+        assert_right(np.full((taps, 9), 65_521, dtype), (4, 9), **options)
+        assert_same_bytes(px.resize(src[:, :40], (4, 40), **options), down[:, :40])
+        deep = px.resize(src[None], (1, 4), layout="HWC", **options)[0]
+        assert_same_bytes(px.resize(src[None, :, :3], (1, 4), **options)[0], deep[:, :3])
+
+
 @pytest.mark.parametrize("like", ["pillow", "torch"])
 @pytest.mark.parametrize("channels", [3, 4])
 def test_a_peers_long_filters_give_each_channel_its_own_bytes(rng, channels, like):

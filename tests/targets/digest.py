@@ -69,6 +69,8 @@ def results(rng):
         yield "halving", px.resize(noise(rng, (20, 2 * width, channels), dtype), (10, width), method="area")
     for shape, size in [((300, 4001), (4, 2)), ((90_001, 40), (2, 30))]:  # one pass, and then both, in floats
         yield "resize", px.resize(noise(rng, shape, "uint8"), size)
+    for shape, size in [((900, 700), (7, 600)), ((20, 2000, 3), (30, 11))]:
+        yield "blocks", px.resize(noise(rng, shape, "uint16"), size, method="bicubic")
 
 
 digests = defaultdict(hashlib.sha256)

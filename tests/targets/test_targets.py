@@ -32,6 +32,7 @@ DIGESTS = {
     "pad": "d1e7722221e4037e",
     "preprocess": "6537c1537a46e75f",
     "halving": "31bcc5d03de8ce4f",
+    "blocks": "14f0e5df40e250f3",
 }
 
 # For each hot loop, an instruction that it must have on x86 and on Neon.

@@ -20,7 +20,7 @@ from .weights import CONSTANT
 # Any error below 1 before the last rounding keeps the result within 1 of the exactly rounded one.
 ERROR_BUDGET = 0.9
 MOST_SHORT_TAPS = 32  # sums in int16 take two thirds of the time, and up to here their typical error is near 0.01
-
+BLOCK_TAPS = 8  # long sums in float32 add up so many at a time by themselves, which spares the total most roundings
 
 _NOT_ENCODED = Encoding(WORDS, 0)  # the weights are floats
 
@@ -32,6 +32,7 @@ class Form(Static):
     Rounding is to "even"; "up" at a half; "down", as OpenCV truncates; or "rescale", which is to even
     and then adds a zero point. `split` sums keep the high and the low parts of the weights apart.
     Sums in int16 that have 7 fraction bits and need no bias have a `zero`: the level that 0 stands for.
+    Sums `in_blocks` are totals of the sums of BLOCK_TAPS taps.
     """
 
     src: Kind
@@ -40,6 +41,7 @@ class Form(Static):
     rounding: str
     split: bool
     zero: int | None
+    in_blocks: bool
 
     @once
     def lanes(self) -> int:
@@ -52,9 +54,13 @@ class Form(Static):
         return self.sums.size * (1 + self.split)
 
 
-@cache
-def form(src: Kind, sums: Kind, dst: Kind, rounding: str, split: bool = False, zero: int | None = None) -> Form:
-    return Form(src, sums, dst, rounding, split, zero)
+_form = cache(Form)  # equal forms must be one object, or each would compile its own variants
+
+
+def form(
+    src: Kind, sums: Kind, dst: Kind, rounding: str, split: bool = False, zero: int | None = None, blocks: bool = False
+) -> Form:
+    return _form(src, sums, dst, rounding, split, zero, blocks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,13 +185,16 @@ def _in_floats(recipe: Recipe, first_taps: int, second_taps: int) -> tuple[Pass,
     allowed = {F16: 1e-4, F32: 1e-5, F64: 0}.get(kind)
     if allowed is None:
         allowed = ERROR_BUDGET / (recipe.gain * (1 << kind.bits)) if kind.size > 1 or recipe.rescales else 0
-    # Each tap adds up to half a unit in the last place of the running sum, which overshoots a little.
-    spare_taps = allowed / (1.25 * 2.0**-24) - 4
-    between, one = (F32 if taps <= spare_taps else F64 for taps in (0, first_taps))
-    two = F32 if second_taps + first_taps * (one is F32) <= spare_taps else F64
+    # Each addition is off by up to half a unit in the last place of the running sum, which overshoots a little.
+    spare = allowed / (1.25 * 2.0**-24) - 4
+    in_blocks = first_taps > spare
+    # The blocks' own errors grow with the sum of the weights' magnitudes, which is up to 1.6.
+    additions = 1.3 * BLOCK_TAPS + -(-first_taps // BLOCK_TAPS) if in_blocks else first_taps
+    between, one = (F32 if count <= spare else F64 for count in (0, additions))
+    two = F32 if second_taps + additions * (one is F32) <= spare else F64
     last = form(between, two, kind, "rescale" if recipe.rescales else "even")
     second = _pass(last, recipe.constant, -recipe.zero_point * recipe.gain, recipe.gain, recipe.out_zero_point)
-    return _pass(form(kind, one, between, "even"), recipe.constant), second
+    return _pass(form(kind, one, between, "even", blocks=in_blocks and one is F32), recipe.constant), second
 
 
 def _like_a_peer(recipe: Recipe, y: Grade, x: Grade, is_opencvs: bool) -> tuple[Pass, Pass] | None:

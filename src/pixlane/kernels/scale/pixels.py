@@ -75,7 +75,9 @@ def blend_as_lines() -> Callable[..., None]:
 
 def _is_rare(form: Form) -> bool:
     """Only very strong reductions need these sums, which does not earn them variants of their own."""
-    return form.src is not form.dst if form.sums is F64 else form.src is I16 and form.sums is I32
+    if form.sums is F64:
+        return form.src is not form.dst
+    return form.in_blocks or (form.src is I16 and form.sums is I32)
 
 
 def pixels_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:

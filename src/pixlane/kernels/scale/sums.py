@@ -25,7 +25,7 @@ from ...simd.ops import all_lanes, at, load_constant, splat, when
 from ...simd.records import Address, Int32s
 from ...simd.values import Ptr, Vec, as_value, joined
 from ..quantization.convert import as_codes
-from .arithmetic import Form, Pass
+from .arithmetic import BLOCK_TAPS, Form, Pass
 from .fixed import encoded
 from .weights import Table
 
@@ -203,6 +203,16 @@ def has_weight(tap: Ptr) -> Any:
     return load_constant(tap if tap.kind.is_float else at(tap, I64), 0) != 0
 
 
+@op
+def zeros_like(sums: tuple[Vec, ...]) -> Any:
+    return tuple(splat(0, line.kind, line.lanes) for line in sums)
+
+
+@op
+def plus(sums: tuple[Vec, ...], more: tuple[Vec, ...]) -> Any:
+    return tuple(line + other for line, other in zip(sums, more, strict=True))
+
+
 def adding(form: Form) -> Callable[..., Any]:
     weight_kind = form.sums if form.sums.is_float else I32
 
@@ -225,7 +235,17 @@ def adding(form: Form) -> Callable[..., Any]:
                 sums = add_taps(form, sums, weights + (end - 1), lines, offset, step, 1, False)
         return sums
 
-    return added
+    @inline
+    def added_in_blocks(
+        sums: Any, taps: Taps, _: int, output: int, lines: Any, offset: int, step: int, some: Any
+    ) -> Any:
+        begin, end = some
+        for k in range(begin, end, BLOCK_TAPS):
+            block, place = (k, min(k + BLOCK_TAPS, end)), offset + (k - begin) * step
+            sums = plus(sums, added(zeros_like(sums), taps, 0, output, lines, place, step, block))
+        return sums
+
+    return added_in_blocks if form.in_blocks else added
 
 
 def summing(form: Form, lanes: int) -> Callable[..., Any]:
