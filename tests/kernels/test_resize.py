@@ -252,7 +252,7 @@ def test_short_filters_give_the_same_bytes_in_strips_as_on_narrow_rows(rng, meth
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32"])
 def test_long_filters_give_the_same_bytes_in_bands_as_on_narrow_rows(rng, dtype):
-    for width, like in [(1030, None), (2500, "pillow"), (4096, None), (8250, None), (8300, None)]:
+    for width, like in [(1030, None), (2500, "pillow"), (4096, None), (4098, None), (8250, None), (8300, None)]:
         src, method = (
             noise(rng, (int(rng.integers(100, 160)), width), dtype),
             pick(rng, ["bilinear", "bicubic", "area"]),

@@ -12,9 +12,12 @@ from ...simd.kinds import I64
 from ...simd.language import op
 from ...simd.ops import absolute, at, load_constant, maximum, minimum, select
 from ...simd.records import Address, read
+from ...simd.target import CACHE_WAY
 from ...simd.values import Vec
 
 ANY_ROWS = 8  # the block of a stage that has no preference: enough rows to hide the call, few enough for L1
+
+CROWDED_DRIFT = 12  # bytes from row to row; up to here, a dozen rows still spread over just two or three cache sets
 
 
 class Stage(NamedTuple):
@@ -132,3 +135,9 @@ def scatter(rows: tuple[Vec, ...], index: Any, values: Vec | tuple[Vec, ...]) ->
 @op
 def spaced(address: Any, step: Any, count: int) -> Any:
     return each_times(range(count), step, address)
+
+
+@op
+def crowds_one_set(pitch: Vec) -> Any:
+    """Whether neighbouring rows compete for one set of the L1 cache, as those of 1024 floats or 1366 RGB pixels do."""
+    return (pitch + CROWDED_DRIFT & CACHE_WAY - 1) <= 2 * CROWDED_DRIFT

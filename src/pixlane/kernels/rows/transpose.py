@@ -11,8 +11,9 @@ from ...simd.kinds import I64, Kind
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at, transposed
-from ...simd.target import CACHE_WAY, VECTOR
+from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
+from .stage import crowds_one_set
 
 TO_TILE, FROM_TILE, FROM_TILE_BY_ROWS = range(3)
 SPAN = min(VECTOR, 2 * BLOCK)  # bytes
@@ -92,7 +93,7 @@ def transposer(kind: Kind) -> Callable[..., None]:
         The lines that it reads must cover a BLOCK, and those that it writes a SPAN. It writes them in order.
         """
         read, written = (count, height) if way == TO_TILE else (height, count)
-        is_crowded = has_few_ways and way == TO_TILE and (at(rows, I64)[1] - at(rows, I64)[0]) % CACHE_WAY == 0
+        is_crowded = has_few_ways and way == TO_TILE and crowds_one_set(at(rows, I64)[1] - at(rows, I64)[0])
         if read * size >= SPAN and written * size >= span and not is_crowded:
             large(way, rows, height, first, count, tile)
         else:

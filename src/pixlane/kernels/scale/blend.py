@@ -16,9 +16,9 @@ from ...simd.language import inline, native, op
 from ...simd.ops import address_of, at, minimum, prefetch, select
 from ...simd.records import read
 from ...simd.system import stack
-from ...simd.target import CACHE_WAY, REGISTER_BYTES, VECTOR
+from ...simd.target import REGISTER_BYTES, VECTOR
 from ...simd.values import Vec
-from ..rows.stage import scatter, spaced
+from ..rows.stage import crowds_one_set, scatter, spaced
 from .arithmetic import Form
 from .sums import Taps, adding, finish, is_plain, start
 
@@ -140,7 +140,7 @@ def blend(form: Form) -> Callable[..., None]:
             blend_tile(taps, begin, end, src, src_step, dst, dst_step)
             return
         is_steep = taps.length > most_new and taps.first[end - 1] - taps.first[begin] > most_new * (end - 1 - begin)
-        is_crowded = VECTOR < 64 and taps.length > BAND_TAPS and src_step % CACHE_WAY == 0  # in one cache set
+        is_crowded = VECTOR < 64 and taps.length > BAND_TAPS and crowds_one_set(src_step)
         in_bands = has_bands and (taps.length > MOST_TAPS or is_steep or is_crowded) and width * src_size > LEAST_STRIP
         room = FEW_TAPS_BYTES if taps.length <= FEW_TAPS else TAPS_BYTES
         strip = KEPT_BYTES // sum_size if in_bands else max(room // taps.length & -256, LEAST_STRIP) // src_size
