@@ -195,6 +195,9 @@ def sweep():
         yield jobs.resize(rotated, (970, 650), "bilinear", False)
         yield jobs.pad(rotated, 8, "reflect")
     yield jobs.resize(noise((700, 1024, 4), "uint8"), (155, 227), "bilinear")  # all its rows share a cache set
+    yield jobs.resize(noise((768, 1366, 3), "uint8"), (224, 224), "bicubic")  # or nearly
+    for dtype in ("uint16", "float32"):
+        yield jobs.resize(noise((1200, 1300, 4), dtype), (12, 13), "lanczos")
     yield jobs.resize(noise((427, 640, 3), "uint8"), (224, 335), "bicubic")
     yield jobs.resize(noise((400, 500, 3), "uint8"), (520, 700), "lanczos")
     yield jobs.resize(noise((70, 170, 3), "float32"), (140, 710), "bilinear", False)
@@ -226,6 +229,9 @@ def sweep():
     yield jobs.quantize(noise((3000, 40), "float32")[:, ::-1], None)
     yield jobs.quantize(noise((128, 200, 3, 3), "float32")[:, :, ::-1], 0)
     yield jobs.quantize(deep.transpose(0, 3, 1, 2), None)
+    yield jobs.quantize(noise((2, 197, 12, 64), "float32").swapaxes(1, 2), None)  # attention heads
+    yield jobs.quantize(noise((3, 3, 200, 160), "float32").transpose(3, 2, 0, 1), 0)
+    yield jobs.quantize(noise((9000, 64), "float32"), 0)  # weights in groups
     for dtype, axis in product(["uint8", "int16", "int64", "float16", "float32", "float64"], [None, 0, 1, 2, (0, 1)]):
         yield jobs.min_max(noise((301, 403, 3), dtype), axis)
     for view, axis in [

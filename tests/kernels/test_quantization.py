@@ -130,6 +130,38 @@ def test_deep_transposed_views(rng, order, axis):
         assert_same_bytes(px.dequantize(codes, *parameters, axis=axis), back)
 
 
+@pytest.mark.parametrize("axis", [None, 0, 1, 2])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+def test_rotated_views_give_the_bytes_of_their_copies(rng, dtype, axis):
+    convert = px.quantize if dtype == "float32" else px.dequantize
+    for shape in [(70, 90, 1), (131, 67, 3), (33, 300, 2), (40, 17, 9), (700, 20, 4)]:
+        src = noise(rng, shape, dtype)
+        for view in (np.rot90(src), np.rot90(src, -1), np.rot90(src[..., ::-1]), np.asfortranarray(src), src.T[::2]):
+            scale = rng.uniform(0.01, 0.1, 1 if axis is None else view.shape[axis])
+            assert_same_bytes(convert(view, scale, 3, axis=axis), convert(view.copy(), scale, 3, axis=axis))
+
+
+@pytest.mark.parametrize("kind", "efdbhilBHIL")
+def test_many_scales_and_zero_points_may_be_of_any_dtype(rng, kind):
+    src, scale, zero_point = noise(rng, (3, 43), "float32") * 99, rng.integers(1, 9, 43), rng.integers(0, 99, 43)
+    for step in (1, -1):
+        parameters = scale.astype(kind)[::step], zero_point.astype(kind)[::step]
+        want = reference.quantize(src, scale[::step], zero_point[::step], "uint8")
+        assert_same_bytes(px.quantize(src, *parameters, axis=1), want)
+
+
+@pytest.mark.parametrize(
+    ("name", "bad"),
+    [("scale", 0), ("scale", np.nan), ("scale", 1e60), *product(["zero_point"], [-1, 256, 0.5, np.nan])],
+)
+def test_the_first_bad_one_of_many_parameters_is_named(name, bad):
+    for index in (0, 7, 8, 21, 42):
+        parameters = {"scale": np.ones(43), "zero_point": np.ones(43)}
+        parameters[name][[index, -1]] = bad
+        with pytest.raises(ValueError, match=rf"{name}\[{index}\] is"):
+            px.quantize(np.ones((43, 2), np.float32), **parameters, axis=0)
+
+
 @pytest.mark.parametrize("axis", [None, 0, 1, 2, 3])
 def test_views_whose_two_last_axes_are_short(rng, axis):
     for shape in [(3, 700, 2, 3), (2, 41, 5, 9), (5, 9, 3, 47), (1, 130, 7, 1)]:
@@ -272,7 +304,7 @@ def test_needs_no_memory_that_grows_with_the_array(threads):
 
 
 def test_runs_beyond_the_caches_give_what_their_parts_give(rng, monkeypatch):
-    monkeypatch.setattr("pixlane.kernels.quantization.planner.FAR_BYTES", 1 << 16)
+    monkeypatch.setattr("pixlane.kernels.quantization.walks.FAR_BYTES", 1 << 16)
     for count in (16_385, 16_384 + 128, 262_144 + 5, *rng.integers(17_000, 600_000, 6)):
         src = noise(rng, count, "float32")
         src[rng.integers(count)] = pick(rng, [0, 0, np.nan, np.inf])

@@ -118,6 +118,7 @@ def rotated(rng, width):
         for call in (
             partial(px.resize, size=size, method=pick(rng, ["nearest", "bilinear"])),
             partial(px.pad, width=pick(rng, [2, 35]), mode=pick(rng, ["constant", "reflect"])),
+            partial(px.quantize if "float" in dtype else px.dequantize, scale=0.1),
         ):
             src = noise(rng, (width, length, channels), dtype)
             yield check(lambda src, out=None, call=call: call(src.swapaxes(0, 1), out=out), src)

@@ -65,7 +65,7 @@ def test_an_edited_source_runs_as_edited(warm, tmp_path):
     package = Path(shutil.copytree(Path(pixlane.__file__).parent, tmp_path / "site" / "pixlane"))
     assert probe(warm, PYTHONPATH=package.parent) == HIT  # a copy is the same code
     helper = package / "kernels" / "rows" / "walk.py"
-    helper.write_text(helper.read_text().replace("return float(whole) +", "return float(whole) + 4 +"))
+    helper.write_text(helper.read_text().replace(".load(lanes), F64)", ".load(lanes), F64) + 4"))
     assert probe(warm, PYTHONPATH=package.parent) == "[4, 5] True"  # the scale is 5, and the zero point 4
 
 

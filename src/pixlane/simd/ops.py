@@ -1,6 +1,6 @@
 """Ops that are the same LLVM IR on every CPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -80,6 +80,22 @@ def when(condition: Any, make: Callable[[], tuple[Vec, ...]], otherwise: tuple[V
         result.ir.add_incoming(new.ir, inside)
         result.ir.add_incoming(old.ir, before)
     return merged
+
+
+def switched(key: Vec, cases: Mapping[int, Any], make: Callable[[Any], Vec]) -> Vec:
+    """What `make` gives for the case that `key` names. A key that names none gets the first."""
+    blocks = {number: builder().append_basic_block() for number in cases}
+    switch, end, made = builder().switch(key.ir, next(iter(blocks.values()))), builder().append_basic_block(), []
+    for number, block in blocks.items():
+        switch.add_case(number, block)
+        builder().position_at_end(block)
+        made.append((value := make(cases[number]), builder().block))
+        builder().branch(end)
+    builder().position_at_end(end)
+    merged = builder().phi(value.ir.type)
+    for each, block in made:
+        merged.add_incoming(each.ir, block)
+    return value.like(merged)
 
 
 @op

@@ -90,7 +90,7 @@ def border_filler() -> Callable[..., None]:
             plane, y = (item // blocks, item % blocks * job.block) if blocks > 1 else (item, 0)
             if blocks > 1 or item == begin:
                 find_sources(job, y, own_rows, sources)
-            src, dst, pattern = locate(job.planes, job.rank, plane)
+            src, dst, pattern, _followers, _steps = locate(job.planes, job.rank, plane)
             for index in range(job.length):
                 part = read(Rectangle, job.rectangles, index)
                 top, bottom = max(part.top, y), min(part.bottom, y + job.block)

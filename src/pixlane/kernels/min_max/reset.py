@@ -31,7 +31,7 @@ def resetter(kind: Kind) -> Callable[..., None]:
     def task(args: int, operands: int, begin: int, end: int, _: int, __: int) -> None:
         job = read(_Reset, args)
         for item in range(begin, end):
-            _, offset, _ = locate(job.dims, job.rank, item)
+            offset = locate(job.dims, job.rank, item).dst
             for side in range(2):
                 dst = at(operands, I64)[1] + offset + side * job.high_offset
                 value = job.values + side * size

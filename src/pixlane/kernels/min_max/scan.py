@@ -289,7 +289,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
         lows, highs, buffer = at(scratch, kind), at(scratch + _LINE_BYTES, kind), scratch + 2 * _LINE_BYTES
         pending, is_first = 0, True
         for item in range(begin, end):
-            src, dst, row = locate(job.dims, job.rank, item)
+            src, dst, row, _followers, _steps = locate(job.dims, job.rank, item)
             src, dst = arrays[0] + job.offset + src, arrays[1] + job.dst_offset + dst
             if pending != 0 and dst != pending:  # only a part's first and last outputs can be another part's too
                 merge_line(job, lows, highs, pending, is_first or job.is_shared != 0)

@@ -15,16 +15,19 @@ from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import address_of, all_lanes, any_lane, at, clamp, load, minimum, prefetch, select, splat, store
 from ...simd.records import Address, read
-from ...simd.system import call, stack
+from ...simd.system import stack
 from ...simd.target import LIKES_STREAMS, TARGET, VECTOR
-from ...simd.values import Vec, counted, generic, joined
-from ..rows.walk import copy_elements, gatherer, locate
+from ...simd.values import Ptr, Vec, counted, generic, joined
+from ..rows.stage import run_stage
+from ..rows.walk import Place, copy_elements, gatherer, next_place
 
 LANES = max(32, VECTOR)
 CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, which share L1, and in others
 FAR_CHUNK = 16 * LONG_CHUNK if LIKES_STREAMS else LONG_CHUNK  # beyond the caches; it goes as four streams
 LOAD_AHEAD, STORE_AHEAD = 8192 if VECTOR == 64 else 2048, 2048  # bytes to prefetch, as suits Zen 5 and Zen 3
 SCRATCH = 3 * 8 * (CHUNK + LANES)
+PAIRS_BYTES = 64  # read from the workspace at a time, which must have room for that after its last channel
+_LEAST_SPREAD = 128  # elements; later ones are copies, and their loads must not wait for the latest stores
 # Beyond these, the reciprocal's parts could leave float32's normal range.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-60, 2.0**60
 
@@ -42,8 +45,7 @@ conversion = cache(Conversion)
 class Pick(NamedTuple):
     """A stage, and the rows in which it makes a chunk of the source dense, or puts one in its places."""
 
-    function: int
-    args: Address
+    stage: Address
     rows: Address
     length: int
     src_pitch: int
@@ -140,20 +142,35 @@ def table_of(how: Conversion, job: Job, scale: Any, zero_point: Any, is_linear: 
     return joined([way(how, job, every, x, scale, zero_point) for x in range(0, 256, LANES)])
 
 
+@op
+def unzip_pairs(pairs: Any, scales: Ptr, zero_points: Ptr) -> None:
+    words = at(pairs, I32).load(PAIRS_BYTES // 4)
+    scales.store(words[::2].view(F32))
+    zero_points.store(words[1::2])
+
+
 @inline
 def spread_channels(job: Job, parameters: int, position: int, count: int, scales: Any, zero_points: Any) -> None:
     """Give each of `count` elements from `position` on its channel's scale and zero point."""
-    channel = position // job.run % job.channels
-    for x in range(-(position % job.run), count, job.run):
-        for place in range(max(x, 0), min(x + job.run, count), 8):  # what spills over is overwritten next
-            store(scales + place, splat(at(parameters, F32)[2 * channel], F32, 8))
-            store(zero_points + place, splat(at(parameters, I32)[2 * channel + 1], I32, 8))
-        channel = channel + 1 if channel + 1 < job.channels else 0
+    channel, x = position // job.run % job.channels, -(position % job.run)
+    periods = (_LEAST_SPREAD // (job.run * job.channels) + 1) * job.run * job.channels
+    while x < min(count, periods):  # what spills over is overwritten next
+        taken = min(PAIRS_BYTES // 8, job.channels - channel) if job.run == 1 else 1
+        if job.run == 1:
+            unzip_pairs(parameters + 8 * channel, scales + x, zero_points + x)
+        else:
+            for place in range(max(x, 0), min(x + job.run, count), 8):
+                store(scales + place, splat(at(parameters, F32)[2 * channel], F32, 8))
+                store(zero_points + place, splat(at(parameters, I32)[2 * channel + 1], I32, 8))
+        channel, x = channel + taken if channel + taken < job.channels else 0, x + taken * job.run
+    for x in range(periods, count, 8):
+        store(scales + x, load(scales + (x - periods), 8))
+        store(zero_points + x, load(zero_points + (x - periods), 8))
 
 
 @inline
-def run_stage(stage: Pick, src: int, dst: int) -> None:
-    call(stage.function, stage.args, 0, src, stage.src_pitch, stage.rows, stage.length, dst, stage.dst_pitch, 0)
+def run_pick(pick: Pick, src: int, dst: int) -> None:
+    run_stage(pick.stage, src, pick.src_pitch, pick.rows, pick.length, dst, pick.dst_pitch)
 
 
 @native
@@ -214,7 +231,7 @@ def converter(how: Conversion) -> Callable[..., None]:
         """Less than a step is followed by zeros."""
         store(at(buffer, I64), splat(0, I64, LANES))
         if job.pick:
-            run_stage(read(Pick, job.pick), src, buffer)
+            run_pick(read(Pick, job.pick), src, buffer)
         else:
             gather(buffer, src, job.src_stride, count)
         return buffer
@@ -225,9 +242,11 @@ def converter(how: Conversion) -> Callable[..., None]:
         scales = at(scratch + 16 * (CHUNK + LANES), F32)
         zero_points = at(scales + CHUNK + LANES, I32)
         chunks = (job.width + job.chunk - 1) // job.chunk
+        place = Place(0, 0, 0, 0, (0, 0, 0))
         for item in range(begin, end):
-            src, dst, channel = locate(job.dims, job.rank, item)
-            src, dst = at(operands, I64)[0] + src, at(operands, I64)[job.out_operand] + dst
+            place = next_place(job.dims, job.rank, item, place)
+            src, dst = at(operands, I64)[0] + place.src, at(operands, I64)[job.out_operand] + place.dst
+            channel = place.other
             position = channel if job.run else item % chunks * job.chunk if chunks > 1 else 0
             count = min(job.chunk, job.width - position)
             if job.src_stride != src_size or count < LANES:
@@ -245,7 +264,7 @@ def converter(how: Conversion) -> Callable[..., None]:
                 scale, zero_point = at(workspace, F32)[2 * channel], at(workspace, I32)[2 * channel + 1]
                 one_channel(job, src, target, max(count, LANES), scale, zero_point)
             if job.put:
-                run_stage(read(Pick, job.put), dst_buffer, dst)
+                run_pick(read(Pick, job.put), dst_buffer, dst)
             elif job.dst_stride != dst_size or count < LANES:
                 copy_elements(dst, job.dst_stride, dst_buffer, dst_size, count, dst_kind)
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...simd.isa import convert, round_to_int
-from ...simd.kinds import F32, I32, I64
-from ...simd.language import native
-from ...simd.ops import at, cast, clamp, floor, splat
+from ...simd.kinds import F32, F64, I32, I64
+from ...simd.language import native, op
+from ...simd.ops import all_lanes, at, cast, clamp, rounded_down, select, splat, switched
 from ...simd.records import read
+from ...simd.values import Ptr, joined
 from ..rows.walk import read_number
 
 BAD_SCALE, BAD_ZERO_POINT = 1, 2  # a fault is 4 * the pair's place + one of these
+MANY = 8  # pairs in a step; weights that are quantized in groups have one for each few dozen elements
 
 
 class Given(NamedTuple):
@@ -24,23 +26,41 @@ class Given(NamedTuple):
     zero_stride: int
     low: int
     high: int
-    place: int = 0  # of the first channel's pair in the workspace
+    place: int  # of the first channel's pair in the workspace
+    are_dense: int  # both arrays, unless they repeat one value
+
+
+@op
+def _numbers(array: Any, code: Any, stride: Any, channel: Any, lanes: int) -> Any:
+    """Several lanes need an array that is dense, or repeats one value."""
+    address = array + channel * stride
+    counts = {0: 0, 1: lanes}
+    return switched((stride != 0).to(I64), counts, lambda count: splat(read_number(address, code, count), F64, lanes))
+
+
+@op
+def take_pairs(given: Given, arrays: Ptr, channel: Any, workspace: Any, lanes: int) -> Any:
+    """Returns 0, or what is wrong with one of them."""
+    scale = convert(_numbers(arrays[1], given.scale_code, given.scale_stride, channel, lanes), F32)
+    zero_point = _numbers(arrays[2], given.zero_code, given.zero_stride, channel, lanes)
+    in_range = clamp(zero_point, given.low, given.high)
+    pairs = joined([scale.view(I32), in_range.to(I32)])
+    at(workspace + 8 * (given.place + channel), I32).store(pairs[[k // 2 + k % 2 * lanes for k in range(2 * lanes)]])
+    fault = select(all_lanes(rounded_down(in_range) == zero_point), 0, BAD_ZERO_POINT)
+    return select(all_lanes((scale > 0) & (scale < inf)), fault, BAD_SCALE)
 
 
 @native
 def given_parameters() -> Callable[..., int]:
     def task(args: int, operands: int, _: int, __: int, ___: int, workspace: int) -> int:
-        given, arrays = read(Given, args), at(operands, I64)
-        for channel in range(given.channels):
-            scale = convert(read_number(arrays[1] + channel * given.scale_stride, given.scale_code), F32)
-            zero_point = read_number(arrays[2] + channel * given.zero_stride, given.zero_code)
+        given, arrays, done = read(Given, args), at(operands, I64), 0
+        while done + MANY <= given.channels * given.are_dense and not take_pairs(given, arrays, done, workspace, MANY):
+            done += MANY
+        for channel in range(done, given.channels):
             place: int = given.place + channel
-            if not 0 < scale < inf:
-                return 4 * place + BAD_SCALE
-            if not given.low <= zero_point <= given.high or zero_point != floor(zero_point):
-                return 4 * place + BAD_ZERO_POINT
-            at(workspace, F32)[2 * place] = scale
-            at(workspace, I32)[2 * place + 1] = int(zero_point)
+            fault: int = take_pairs(given, arrays, channel, workspace, 1)
+            if fault:
+                return 4 * place + fault
         return 0
 
     return task

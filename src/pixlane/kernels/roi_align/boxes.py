@@ -84,7 +84,7 @@ def narrowed(value: Any, wanted: Any) -> Any:
 
 @inline
 def field(pooling: Pooling, boxes: int, row: int, index: int) -> Any:
-    number = read_number(boxes + row * pooling.box_stride + index * pooling.field_stride, pooling.code)
+    number = read_number(boxes + row * pooling.box_stride + index * pooling.field_stride, pooling.code, 0)
     return number * pooling.box_scale if index else number
 
 

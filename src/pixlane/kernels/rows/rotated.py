@@ -19,7 +19,7 @@ from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, address_of, at
 from ...simd.records import Address, Block, Int64s, read
 from ...simd.system import call, stack
-from .stage import Row, Stage
+from .stage import Row, Stage, run_stage
 from .transpose import SPAN, TO_TILE, transposer
 
 MANY_ROWS = 32  # at a time, so that the cache lines of a column are fetched for more than a few pixels
@@ -40,11 +40,6 @@ class _Columns(NamedTuple):
 
 
 @inline
-def run(stage: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int) -> None:
-    call(read(Stage, stage).function, read(Stage, stage).args, 0, src, src_pitch, rows, count, dst, dst_pitch, 0)
-
-
-@inline
 def extent_of(rows: int, count: int, pitch: int) -> tuple[int, int]:
     """The lowest and the highest of the rows' offsets."""
     low = high = at(rows, I64)[0] * pitch
@@ -61,14 +56,16 @@ def transpose_columns() -> Callable[..., None]:
         plan, (low, high) = read(_Columns, args), extent_of(rows, count, src_pitch)
         top, length, width = low + plan.low, high - low + plan.pixel, plan.width
         if src_pitch % plan.element or length < BLOCK or length > TILE_ROWS * plan.pixel:
-            run(plan.without_tile, src, src_pitch, rows, count, dst, dst_pitch)
+            run_stage(plan.without_tile, src, src_pitch, rows, count, dst, dst_pitch)
             return
         columns, tile = stack(I64, TILE_PITCH), address_of(stack(U8, _TILE_BYTES)) + 63 & -64
         for x in overlapping(plan.total, width):
             for column in range(width):
                 columns[column] = src + top + plan.offsets[x + column]
             call(plan.transposer, TO_TILE, columns, width, 0, length // plan.element, tile)
-            run(plan.from_tile, tile - top * width, src_pitch * width, rows, count, dst + x * plan.pixel, dst_pitch)
+            run_stage(
+                plan.from_tile, tile - top * width, src_pitch * width, rows, count, dst + x * plan.pixel, dst_pitch
+            )
 
     return stage
 

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...simd.kinds import I64
-from ...simd.language import op
+from ...simd.language import inline, op
 from ...simd.ops import absolute, at, load_constant, maximum, minimum, select
 from ...simd.records import Address, read
+from ...simd.system import call
 from ...simd.target import CACHE_WAY
 from ...simd.values import Vec
 
@@ -59,14 +60,20 @@ class Row(NamedTuple):
 
     @property
     def is_scattered(self) -> bool:
-        """Whether its pixels are small, and each in a cache line of its own."""
-        return abs(self.pixel_stride) >= 64 > 4 * self.channels * self.itemsize
+        """Whether its pixels are small and each in a cache line of its own, or all its elements are."""
+        return abs(self.pixel_stride) >= 64 and (self.channels * self.itemsize < 16 or abs(self.channel_stride) >= 64)
 
     @property
     def extent(self) -> tuple[int, int]:
         """The offsets of its lowest byte and of the one after its highest."""
         across, down = (self.pixels - 1) * self.pixel_stride, (self.channels - 1) * self.channel_stride
         return min(across, 0) + min(down, 0), max(across, 0) + max(down, 0) + self.itemsize
+
+
+@inline
+def run_stage(stage: int, src: int, src_pitch: int, rows: int, count: int, dst: int, dst_pitch: int) -> None:
+    """For the Stage at this address, which must need neither operands nor scratch."""
+    call(read(Stage, stage).function, read(Stage, stage).args, 0, src, src_pitch, rows, count, dst, dst_pitch, 0)
 
 
 def row_stage(record: type, one_row: Callable[..., None]) -> Callable[..., None]:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...simd.isa import convert
-from ...simd.kinds import F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, Kind
+from ...simd.kinds import BOOL, F64, KINDS, Kind
 from ...simd.language import inline, op
 from ...simd.loops import overlapping
-from ...simd.ops import at, load, store
+from ...simd.ops import at, store, switched
 from ...simd.records import read
+from ...simd.values import Vec
 
 _RUN = 16
 
@@ -60,22 +61,45 @@ def count_items(dims: Sequence[Dim]) -> int:
     return items
 
 
+class Place(NamedTuple):
+    """An item's offsets in the three arrays, how many items follow it at even steps, and those steps."""
+
+    src: int
+    dst: int
+    other: int
+    followers: int
+    steps: tuple[int, int, int]
+
+
 @inline
-def locate(dims: int, count: int, item: int) -> tuple[int, int, int]:
-    """An item's offsets in the three arrays. The first axis changes fastest."""
+def locate(dims: int, count: int, item: int) -> Place:
+    """The first axis changes fastest."""
     src = dst = other = 0
+    followers, steps = -1, (0, 0, 0)
     for index in range(count):
         dim, turn = read(Dim, dims, index), item
         if dim.size <= dim.chunk:
             continue
+        turns = (dim.size + dim.chunk - 1) // dim.chunk if dim.chunk > 1 else dim.size
         if index < count - 1:
-            turns = (dim.size + dim.chunk - 1) // dim.chunk if dim.chunk > 1 else dim.size
             item, turn = item // turns, item % turns
+        if followers < 0:
+            followers = max(turns - turn - 1 - int((turns - 1) * dim.chunk > dim.last), 0)
+            steps = dim.src * dim.chunk, dim.dst * dim.chunk, dim.other * dim.chunk
         position = min(turn * dim.chunk, dim.last)
         src = src + position * dim.src
         dst = dst + position * dim.dst
         other = other + position * dim.other
-    return src, dst, other
+    return Place(src, dst, other, followers, steps)
+
+
+@inline
+def next_place(dims: int, count: int, item: int, place: Place) -> Place:
+    """`locate` for the item after the one at `place`. It spares most items the divisions."""
+    if place.followers <= 0:
+        return locate(dims, count, item)
+    src, dst, other = place.steps
+    return Place(place.src + src, place.dst + dst, place.other + other, place.followers - 1, place.steps)
 
 
 @op
@@ -136,19 +160,8 @@ def number_code(dtype: np.dtype[Any]) -> int:
     return {"f": 0x10, "i": 0x20, "u": 0x30}[dtype.kind] + dtype.itemsize if dtype.char in "efdbhilqBHILQ" else 0
 
 
-@inline
-def read_number(address: int, code: int) -> Any:
-    if code == 0x14:
-        return float(at(address, F32)[0])
-    if code == 0x18:
-        return at(address, F64)[0]
-    if code == 0x12:
-        return float(convert(load(at(address, F16), 0), F32))
-    if code & 0xF == 8:
-        whole = at(address, I64)[0]
-        return float(whole) + (2.0**64 if whole < 0 and code == 0x38 else 0.0)
-    if code & 0xF == 4:
-        return float(at(address, I32)[0] if code < 0x30 else at(address, U32)[0])
-    if code & 0xF == 2:
-        return float(at(address, I16)[0] if code < 0x30 else at(address, U16)[0])
-    return float(at(address, I8)[0] if code < 0x30 else at(address, U8)[0])
+@op
+def read_number(address: Any, code: Any, lanes: int) -> Vec:
+    """As float64. With `lanes`, so many that lie side by side."""
+    kinds = {number_code(kind.dtype): kind for kind in KINDS.values() if kind is not BOOL}
+    return switched(code, kinds, lambda kind: convert(at(address, kind).load(lanes), F64))
