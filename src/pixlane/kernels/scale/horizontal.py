@@ -100,7 +100,8 @@ def has_neighbours(job: RowJob) -> bool:
     """Elements that must widen pay only where outputs share few taps, and beat pairs only where they lie far apart."""
     if job.how.form.src.size == 2:
         ratio = job.pixels / len(job.table.first)
-        return _has_steps(job) and ratio > 1.5 and (2 * job.channels * ratio > FARTHEST_PAIRS or not has_pairs(job))
+        pays = ratio > 1.5 or (VECTOR == 32 and job.channels == 4)  # which leaves no lane empty
+        return _has_steps(job) and pays and (2 * job.channels * ratio > FARTHEST_PAIRS or not has_pairs(job))
     return _has_steps(job) and not _has_close_pairs(job)
 
 
@@ -112,7 +113,8 @@ def _has_runs(job: RowJob) -> bool:
         return False
     reach = (table.taps - BYTE_RUN) * job.channels
     span = PART // BYTE_RUN * job.pixels / len(table.first) + BYTE_RUN * job.channels + reach * HAS_WIDE_WINDOWS
-    return reach <= MOST_REACH and (table.taps <= 4 or (span <= 2 * WINDOW and table.taps <= MOST_RUNS * BYTE_RUN))
+    is_close = span <= 2 * WINDOW or job.channels % (PART // BYTE_RUN) == 0  # or else all are of one pixel
+    return reach <= MOST_REACH and (table.taps <= 4 or (is_close and table.taps <= MOST_RUNS * BYTE_RUN))
 
 
 def _has_dots(job: RowJob) -> bool:
