@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...simd.isa import convert, load_blocks
-from ...simd.kinds import F32
+from ...simd.kinds import F32, F64, I16, I32, U32
 from ...simd.language import inline, native
 from ...simd.ops import at, load_constant, minimum, transposed
 from ...simd.records import Block, Int64s, read
@@ -41,14 +41,14 @@ def _shape(form: Form, channels: int, adds_rows: bool) -> tuple[int, int]:
     On AVX2, sorting RGB floats takes longer than a step for each, unless it follows a sum that `adds_rows`.
     """
     width = 4 if channels == 3 else channels
-    goes_alone = _pitch(form, channels) > channels and not adds_rows
+    goes_alone = form.src is F32 and _pitch(form, channels) > channels and not adds_rows
     count = 1 if goes_alone else max(SPAN // (width * form.sums.size), 1)
     return count, count * width
 
 
 def _pitch(form: Form, channels: int) -> int:
-    """The lanes from one output to the next. On AVX2, closing the gap after RGB floats takes two slow shuffles."""
-    return 4 if channels == 3 and form.src is F32 and VECTOR < 64 else channels
+    """The lanes from one output to the next. On AVX2, closing the gap after RGB takes two slow shuffles."""
+    return 4 if channels == 3 and form.src is not F64 and VECTOR < 64 else channels
 
 
 def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool) -> Reading:
@@ -57,6 +57,8 @@ def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool
     size = shared * (lanes // count if spills else channels)
     # Single floats are dealt out so that no shuffle crosses a block: output k of each block goes to vector k.
     is_dealt = form.sums is F32 and channels == 1
+    # One byte shuffle then both picks a tap and widens it, which saves a third of the time for RGB.
+    widens_last = not kind.is_float and channels > 2 and VECTOR < 64
 
     def load(places: Vec, step: Vec, row: Vec) -> Any:
         starts = [row + load_constant(read(_Places, places).starts + (step * count + k), 0) for k in range(count)]
@@ -66,7 +68,7 @@ def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool
             parts = [at(starts[k], kind).load(2) for k in sorted(range(count), key=lambda k: k & 2)]
         else:
             parts = [(at(start, kind) + k * channels).load(size) for k in range(0, taps, shared) for start in starts]
-        return convert(joined(parts), form.sums)
+        return joined(parts) if widens_last else convert(joined(parts), form.sums)
 
     def tap(_: Vec, __: Vec, loaded: Vec, number: int) -> Any:
         if is_dealt and taps == 4:
@@ -76,7 +78,11 @@ def _reading(form: Form, channels: int, adds_rows: bool, taps: int, spills: bool
         pixels = [min(lane // pitch, count - 1) for lane in range(lanes)]
         start = number % shared * channels
         places = [k * size + min(start + lane - k * pitch, size - 1) for lane, k in enumerate(pixels)]
-        return loaded[[number // shared * count * size + place for place in places]]
+        places = [number // shared * count * size + place for place in places]
+        if widens_last:
+            doubled = loaded[[place for place in places for _ in range(2)]]
+            return (doubled.view(I32 if kind is I16 else U32) >> 16).view(I32).to(F32)
+        return loaded[places]
 
     def store(places: Vec, step: Vec, row: Vec, results: Vec) -> None:
         x = minimum(step * count, read(_Places, places).last) if count > 1 else step

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...runtime.plan import aligned_copy
-from ...simd.isa import multiply_add_where, sum_taps
+from ...simd.isa import multiply_add, multiply_add_where, sum_taps
 from ...simd.kinds import Kind
 from ...simd.language import inline, op
 from ...simd.ops import at, load_constant, minimum, select
@@ -68,7 +68,8 @@ def _stepper(form: Form, taps: int, weigh: Callable[..., Vec], has_bias: bool) -
             def across(loaded: Vec) -> Any:
                 total = bias
                 for tap, weight in enumerate(weights.pieces(lanes * form.sums.size)):
-                    total = multiply_add_where(weight != 0, reading.tap(plan.places, step, loaded, tap), weight, total)
+                    terms = reading.tap(plan.places, step, loaded, tap), weight, total
+                    total = multiply_add_where(weight != 0, *terms) if form.src.is_float else multiply_add(*terms)
                 return total
 
             # Loading all rows before any store is a little quicker, but only AVX-512 has the registers for it.
