@@ -42,7 +42,7 @@ def _resize_jobs() -> Iterator[Job]:
 
 def _other_jobs() -> Iterator[Job]:
     for dtype, channels, layout, boxes in product(
-        ("float32", "float16", "uint8"), (3, 8, 64, 128), ("NCHW", "NHWC"), (1, 9)
+        ("float32", "float16", "uint8"), (3, 8, 48, 64, 128), ("NCHW", "NHWC"), (1, 9)
     ):
         features = np.zeros([channels if axis == "C" else 1 if axis == "N" else 32 for axis in layout], dtype)
         yield partial(px.roi_align, features, np.zeros((boxes, 5)), (7, 7), layout=layout)

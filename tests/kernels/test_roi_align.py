@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import reference
@@ -80,6 +82,16 @@ def test_many_boxes_give_what_each_gives_alone(rng, threads, channels, dtype):
     threads(3)
     together = px.roi_align(src, rois, (7, 7), layout="NCHW")
     assert_same_bytes(together, np.concatenate([px.roi_align(src, roi[None], (7, 7), layout="NCHW") for roi in rois]))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+def test_a_last_slab_may_be_thinner(rng, threads, dtype):
+    rois = random_job(rng, dtype, 30)[1]
+    for channels, count in product([33, 48, 63, 81, 96, 129, 192, 255], [1, 2]):
+        threads(count)
+        src = noise(rng, (2, channels, 20, 37), dtype)
+        deep = px.roi_align(src.transpose(0, 2, 3, 1).copy(), rois, (7, 5), layout="NHWC")
+        assert_same_bytes(px.roi_align(src, rois, (7, 5), layout="NCHW"), deep.transpose(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 7])

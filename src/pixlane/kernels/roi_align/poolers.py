@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 from ...runtime.kernel import MicroKernel
@@ -12,7 +12,7 @@ from ...simd.kinds import unsigned
 from ...simd.language import Variant
 from ...simd.records import Block
 from ...simd.target import REGISTER_BYTES, VECTOR
-from ..rows.transpose import transposer
+from ..rows.transpose import SPAN, transposer
 from .boxes import Level, Pooling
 from .channels import Slab, plan_channels, pool_channels, slab_copier
 from .order import Sorting, box_sorter
@@ -111,27 +111,34 @@ def _slab_channels(work: Work, threads: int = 1) -> int:
     return 64 if channels >= 64 and 64 * channel_bytes <= THIN_BYTES else LEAST_SLAB
 
 
-def _slab_starts(work: Work, count: int) -> list[int]:
-    return [min(start, work.job.channels - count) for start in range(0, work.job.channels, count)]
+def _slabs(work: Work, count: int) -> list[range]:
+    """The channels of each. A last slab takes what is left, rounded up to a power of two by overlapping."""
+    channels = work.job.channels
+    slabs = [range(start, start + count) for start in range(0, channels - count + 1, count)]
+    if rest := channels % count:
+        thickness = max(1 << (rest - 1).bit_length(), 16, SPAN // work.form.kind.size)
+        slabs.append(range(channels - thickness, channels))
+    return slabs
 
 
-def _by_slabs(work: Work, count: int = 0, starts: Sequence[int] = ()) -> tuple[list[Step], int, int]:
+def _by_slabs(work: Work, slabs: Sequence[range] = ()) -> tuple[list[Step], int, int]:
     """Some channels at a time are copied to lie together, and pooled from there. By default, all in turn."""
-    size, count = work.form.kind.size, count or _slab_channels(work)
-    transpose = transposer(unsigned(size))
-    sort, start = work.sorting()
-    (copies, workspace), steps = copies_of(work.pooling, count, size, start), [sort]
-    pooling = work.pooling._replace(levels=Block(*copies))
-    on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
-    for first in starts or _slab_starts(work, count):
-        for operand, (level, copy) in enumerate(zip(work.levels, copies, strict=True), 1):
-            together = -(-SLAB_RUN // level.width) if level.pitch == level.width * size else 1
-            slab = Slab(Block(level), Block(copy), operand, first, count, together, transpose.address)
-            rows = work.pooling.images * level.height
-            steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
-        pool, scratch = _channels_step(on_copy, first, is_slab=True)
-        steps.append(pool)
-    return steps, max(scratch, 8 * count), workspace
+    size, (sort, start) = work.form.kind.size, work.sorting()
+    transpose, steps, scratch, workspace = transposer(unsigned(size)), [sort], 0, 0
+    for count, equals in groupby(slabs or _slabs(work, _slab_channels(work)), len):
+        copies, end = copies_of(work.pooling, count, size, start)
+        pooling = work.pooling._replace(levels=Block(*copies))
+        on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
+        for first in [channels.start for channels in equals]:
+            for operand, (level, copy) in enumerate(zip(work.levels, copies, strict=True), 1):
+                together = -(-SLAB_RUN // level.width) if level.pitch == level.width * size else 1
+                slab = Slab(Block(level), Block(copy), operand, first, count, together, transpose.address)
+                rows = work.pooling.images * level.height
+                steps.append(Step(slab_copier().address, Block(slab), rows, parts_for(rows, 0.1 * rows * copy.pitch)))
+            pool, own = _channels_step(on_copy, first, is_slab=True)
+            steps.append(pool)
+        scratch, workspace = max(scratch, own, 8 * count), max(workspace, end)
+    return steps, scratch, workspace
 
 
 def slabs_apart(work: Work, result: Spec, threads: int) -> Plan | None:
@@ -140,16 +147,17 @@ def slabs_apart(work: Work, result: Spec, threads: int) -> Plan | None:
     Teams divide the slabs evenly. The members of a team divide the boxes, and so all copy the same channels.
     """
     count, bins = _slab_channels(work, threads), work.boxes * work.pooling.rows * work.pooling.columns
-    starts, copying = _slab_starts(work, count), work.pixels / (work.pixels + 3 * bins)  # as a share of the time
-    teams = math.gcd(len(starts), threads)
+    slabs, copying = _slabs(work, count), work.pixels / (work.pixels + 3 * bins)  # as a share of the time
+    # Teams that wrote the same channels would pass their cache lines to and fro.
+    teams = 1 if work.job.channels % count else math.gcd(len(slabs), threads)
     members, slab_bytes = threads // teams, count * work.pixels * work.form.kind.size
     if copying * (members - 1) > 0.6 or threads * slab_bytes > SLAB_BYTES or members > work.boxes:
         return None
-    plans, each = [], len(starts) // teams
+    plans, each = [], len(slabs) // teams
     for team, member in product(range(teams), range(members)):
         first, last = work.boxes * member // members, work.boxes * (member + 1) // members
         share = work._replace(first_box=work.first_box + first, boxes=last - first)
-        steps, scratch, workspace = _by_slabs(share, count, starts[team * each :][:each])
+        steps, scratch, workspace = _by_slabs(share, slabs[team * each :][:each])
         plans.append((Plan(steps, result, scratch, workspace), 0))
     return side_by_side(plans, result)
 
