@@ -130,6 +130,17 @@ def test_a_list_may_mix_frames_and_pictures(rng, threads, source, like):
         assert_same_bytes(pre(images), np.concatenate([pre(image) for image in images]))
 
 
+@pytest.mark.parametrize("like", [None, "opencv"])
+@pytest.mark.parametrize("source", ["nv12", "nv21", "i420"])
+def test_frames_of_one_size_give_what_each_gives_in_a_mixed_list(rng, threads, source, like):
+    threads(2)
+    for count in (1, 2, 3, 17) * 3:
+        options = {"fit": pick(rng, ["letterbox", "crop"]), "method": pick(rng, ["nearest", "bilinear", "bicubic"])}
+        pre = px.Preprocess((side(rng), side(rng)), source=source, matrix="bt709", like=like, **options)
+        frames = list(noise(rng, (count, 3 * side(rng), 2 * side(rng)), "uint8"))
+        assert_same_bytes(pre(frames), pre([*frames, np.zeros((3, 998), np.uint8)])[:-1])
+
+
 def test_pad_fills_with_zero_after_normalizing_and_gives_the_mask(rng):
     pre, images = (
         px.Preprocess(None, fit="pad", mean=0.5),

@@ -145,36 +145,44 @@ def _is_large(out: Any) -> bool:
     return bool(math.prod(out.shape) * out.dtype.itemsize > LARGE_BYTES)
 
 
-def _plan_alike(settings: Settings, source: str, plane: Any, size: Size, out: Any, stride: int | None) -> Plan:
-    """One pipe for all images. They lie `stride` apart, or are each an array if that is None."""
-    result, count = Spec(out.shape, out.strides, out.dtype), out.shape[0]
-    place, arrays = _placement(settings, source, result, size, _is_large(out)), count if stride is None else 1
-    ends = Ends(_row_of(plane), place.target, None, place.ending)
-    pipe, scratch, nanoseconds = _pipe(settings.recipe, plane, 0, place, ends, place.offset, place.pitch)
+def _image_pipe(
+    settings: Settings, image: Image, operand: int, place: _Placement, result: int
+) -> tuple[Pipe, int, float]:
+    first, *chroma = image[1]
+    if chroma:
+        return _yuv_pipe(settings, image, operand, place, result)
+    ends = Ends(_row_of(first), place.target, None, place.ending)
+    return _pipe(settings.recipe, first, operand, place, ends, result, place.pitch)
+
+
+def _plan_alike(settings: Settings, image: Image, size: Size, out: Any, stride: int | None) -> Plan:
+    """One pipe for all images. They lie `stride` apart, or have arrays of their own if that is None."""
+    result, count, (source, planes) = Spec(out.shape, out.strides, out.dtype), out.shape[0], image
+    place = _placement(settings, source, result, size, _is_large(out))
+    pipe, scratch, nanoseconds = _image_pipe(settings, image, 0, place, place.offset)
+    arrays = count * len(planes) if stride is None else 1
     step = shared_step(pipe, count, 1, (stride or 0, 0, out.strides[0], 0), nanoseconds, arrays)
     return Plan([step, Step(*place.border)._replace(operand=arrays)] if place.border else [step], result, scratch)
 
 
+def _kind_of(image: Image) -> tuple[Any, ...]:
+    source, planes = image
+    return source, *[(plane.shape, plane.strides) for plane in planes]
+
+
 def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size], out: Any) -> Plan:
     """The plan for one or more images, resized to `sizes`. Its arrays are all their planes, and then `out`."""
-    source, (first, *chroma) = images[0]
-    kind = source, first.shape, first.strides
-    if not chroma and all((name, planes[0].shape, planes[0].strides) == kind for name, planes in images):
-        return _plan_alike(settings, source, first, sizes[0], out, None)
+    kind = _kind_of(images[0])
+    if all(_kind_of(image) == kind for image in images[1:]):
+        return _plan_alike(settings, images[0], sizes[0], out, None)
     one, batch_stride = Spec((1, *out.shape[1:]), (0, *out.strides[1:]), out.dtype), out.strides[0]
-    places, recipe = dict[tuple[str, Size], _Placement](), settings.recipe
-    is_large = _is_large(out)
+    places, is_large = dict[tuple[str, Size], _Placement](), _is_large(out)
     pipes, borders, operand, scratch, nanoseconds = [], [], 0, 0, 0.0
     for index, image in enumerate(images):
         source, planes = image
         if not (place := places.get(key := (source, sizes[index]))):
             place = places[key] = _placement(settings, source, one, sizes[index], is_large)
-        result = index * batch_stride + place.offset
-        if len(planes) == 1:
-            ends = Ends(_row_of(planes[0]), place.target, None, place.ending)
-            pipe, end, duration = _pipe(recipe, planes[0], operand, place, ends, result, place.pitch)
-        else:
-            pipe, end, duration = _yuv_pipe(settings, image, operand, place, result)
+        pipe, end, duration = _image_pipe(settings, image, operand, place, index * batch_stride + place.offset)
         pipes.append(pipe)
         if place.border:
             borders.append(shifted(place.border, index * batch_stride))
@@ -188,7 +196,7 @@ def plan_stack(stack: Any, out: Any, settings: Settings, source: str) -> Plan:
     as_image("images", stack[0], source, None)
     size = settings.fit.resized(stack.shape[1:3])
     out = output("out", out, settings.shape(len(stack), settings.fit.frame([size])), settings.normalization.dtype)
-    return _plan_alike(settings, source, stack[0], size, out, stack.strides[0])
+    return _plan_alike(settings, (source, (stack[0],)), size, out, stack.strides[0])
 
 
 @traceable()

@@ -93,7 +93,7 @@ class _Job(NamedTuple):
 
     pipes: Address
     pipe_step: int  # 1 if each image of the batch has its own
-    operand_step: int  # 1 if they share a pipe, but each is an operand
+    operand_step: int  # the operands of each, if they share a pipe but not an array
     planes: int  # in one image
     blocks: int  # in one plane
     block: int
@@ -243,12 +243,13 @@ def shared_step(
 ) -> Step:
     """The step that sends every plane through one pipe, in about this long for each.
 
-    The operands are the `sources`, one in all or one for each image, and then the destination.
+    The operands are the `sources`, one in all or as many for each image, and then the destination.
     """
     blocks = -(-pipe.height // pipe.block)
     block = -(-pipe.height // (blocks + blocks * batch * planes % 2))  # an even number of equal items shares well
     blocks = -(-pipe.height // block)
-    job = _Job(Block(pipe), 0, sources > 1, planes, blocks, block, sources, *strides, _CONSECUTIVE)
+    each = sources // batch if sources > 1 else 0
+    job = _Job(Block(pipe), 0, each, planes, blocks, block, sources, *strides, _CONSECUTIVE)
     items = batch * planes * blocks
     return Step(pipeline().address, Block(job), items, parts_for(items, batch * planes * nanoseconds))
 
