@@ -95,7 +95,7 @@ def test_a_last_slab_may_be_thinner(rng, threads, dtype):
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 7])
-@pytest.mark.parametrize("channels", [32, 75, 128, 200, 512])
+@pytest.mark.parametrize("channels", [32, 75, 128, 200, 230, 512])
 def test_threads_with_their_own_copies_give_what_one_gives(rng, threads, channels, count):
     """Between them, these divide the channels, the boxes, and both."""
     maps = [noise(rng, (2, channels, 40 >> level, 64 >> level), "float32") for level in range(2)]
@@ -103,6 +103,7 @@ def test_threads_with_their_own_copies_give_what_one_gives(rng, threads, channel
     calls = [
         lambda: px.roi_align(maps[0], rois, (7, 7), layout="NCHW"),
         lambda: px.multiscale_roi_align(maps, rois, (7, 7), spatial_scales=(1, 0.5), layout="NCHW"),
+        lambda: px.roi_align(maps[0], rois, (2, 2), layout="NCHW"),  # copying is most of the work
     ]
     threads(1)
     wanted = [call() for call in calls]

@@ -20,6 +20,7 @@ from .planes import INTERLEAVED, PLANAR, RUN, SCATTERED, plan_planar, pool_plane
 from .pooling import Form, Job
 
 LEAST_SLAB, SLAB_BYTES = 32, 16 << 20  # channels; and a size that the last-level cache may hold
+THINNEST = 16  # channels in a last slab
 # The most bytes in slabs of 128 and of 64 channels. On Zen 2, larger ones take up to twice as long to fill.
 THICK_BYTES, THIN_BYTES = (SLAB_BYTES, SLAB_BYTES) if VECTOR == 64 else (2 << 20, 5 << 20)
 BOX_PIXELS = 200 if VECTOR == 64 else 700  # that can be copied in the time that a box saves, on Zen 5 and Zen 2
@@ -111,13 +112,12 @@ def _slab_channels(work: Work, threads: int = 1) -> int:
     return 64 if channels >= 64 and 64 * channel_bytes <= THIN_BYTES else LEAST_SLAB
 
 
-def _slabs(work: Work, count: int) -> list[range]:
+def _slabs(work: Work, channels: range, most: int) -> list[range]:
     """The channels of each. A last slab takes what is left, rounded up to a power of two by overlapping."""
-    channels = work.job.channels
-    slabs = [range(start, start + count) for start in range(0, channels - count + 1, count)]
-    if rest := channels % count:
-        thickness = max(1 << (rest - 1).bit_length(), 16, SPAN // work.form.kind.size)
-        slabs.append(range(channels - thickness, channels))
+    count = min(most, 1 << len(channels).bit_length() - 1)
+    slabs = [channels[start : start + count] for start in range(0, len(channels) - count + 1, count)]
+    if rest := len(channels) % count:
+        slabs.append(channels[-max(1 << (rest - 1).bit_length(), THINNEST, SPAN // work.form.kind.size) :])
     return slabs
 
 
@@ -125,7 +125,7 @@ def _by_slabs(work: Work, slabs: Sequence[range] = ()) -> tuple[list[Step], int,
     """Some channels at a time are copied to lie together, and pooled from there. By default, all in turn."""
     size, (sort, start) = work.form.kind.size, work.sorting()
     transpose, steps, scratch, workspace = transposer(unsigned(size)), [sort], 0, 0
-    for count, equals in groupby(slabs or _slabs(work, _slab_channels(work)), len):
+    for count, equals in groupby(slabs or _slabs(work, range(work.job.channels), _slab_channels(work)), len):
         copies, end = copies_of(work.pooling, count, size, start)
         pooling = work.pooling._replace(levels=Block(*copies))
         on_copy = work._replace(pooling=pooling, job=work.job._replace(pooling=Block(pooling), channels=count))
@@ -144,20 +144,21 @@ def _by_slabs(work: Work, slabs: Sequence[range] = ()) -> tuple[list[Step], int,
 def slabs_apart(work: Work, result: Spec, threads: int) -> Plan | None:
     """Each thread pools from slabs that it has copied itself, unless that takes too much copying or memory.
 
-    Teams divide the slabs evenly. The members of a team divide the boxes, and so all copy the same channels.
+    Teams divide the channels. The members of a team divide the boxes, and so all copy the same channels.
     """
-    count, bins = _slab_channels(work, threads), work.boxes * work.pooling.rows * work.pooling.columns
-    slabs, copying = _slabs(work, count), work.pixels / (work.pixels + 3 * bins)  # as a share of the time
-    # Teams that wrote the same channels would pass their cache lines to and fro.
-    teams = 1 if work.job.channels % count else math.gcd(len(slabs), threads)
+    channels, count = work.job.channels, _slab_channels(work, threads)
+    copying = work.pixels / (work.pixels + 3 * work.boxes * work.pooling.rows * work.pooling.columns)  # of the time
+    teams = 1 if channels % count else math.gcd(channels // count, threads)  # which keeps their slabs thick
+    if copying * (threads // teams - 1) > 0.6:
+        teams = threads
     members, slab_bytes = threads // teams, count * work.pixels * work.form.kind.size
-    if copying * (members - 1) > 0.6 or threads * slab_bytes > SLAB_BYTES or members > work.boxes:
+    if channels < teams * LEAST_SLAB or threads * slab_bytes > SLAB_BYTES or members > work.boxes:
         return None
-    plans, each = [], len(slabs) // teams
+    plans, ends = [], [*(channels * team // teams & -THINNEST for team in range(teams)), channels]
     for team, member in product(range(teams), range(members)):
         first, last = work.boxes * member // members, work.boxes * (member + 1) // members
         share = work._replace(first_box=work.first_box + first, boxes=last - first)
-        steps, scratch, workspace = _by_slabs(share, slabs[team * each :][:each])
+        steps, scratch, workspace = _by_slabs(share, _slabs(work, range(ends[team], ends[team + 1]), count))
         plans.append((Plan(steps, result, scratch, workspace), 0))
     return side_by_side(plans, result)
 
