@@ -136,7 +136,8 @@ def walk_for(src: Any, dst: Any, axis: int | None, channels: int) -> Walk:
         return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size, dst_size)
     if inner.src != src_size and (tiled := _in_tiles(Dim(1, 0, inner.dst), inner, dims[1:], src_size, dst_size)):
         return tiled
-    if inner.other or (axis is not None and inner.size < 2 * LANES and whole[0].size > inner.size):
+    longest_run = 4 * LANES if inner.size * channels <= CHUNK else 2 * LANES  # their scales are then spread just once
+    if inner.other or (axis is not None and inner.size < longest_run and whole[0].size > inner.size):
         run, dims = 1 if inner.other else inner.size, whole
     if not run and inner.size < 8:  # one item for each few elements would be mostly overhead
         longest = max((dim for dim in dims if not dim.other), key=lambda dim: dim.size, default=inner)
