@@ -243,6 +243,8 @@ def sweep():
         (noise((2, 200, 300), "float32"), 0),
         (noise((1800, 150), "uint8")[:, 20:130], None),
         (noise((3, 270, 900), "uint8").T, 2),
+        (noise((3000, 11, 7), "float32"), 1),
+        (noise((200, 256, 3, 3), "int8"), (0, 2, 3)),
         (noise(9, "float32"), None),
     ]:
         yield jobs.min_max(view, axis)

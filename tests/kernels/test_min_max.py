@@ -72,6 +72,10 @@ def test_what_lies_between_the_pixels_of_a_view_does_not_count(rng, dtype):
         view[...] = rng.integers(100, 110, view.shape)
         view[-1, pick(rng, [0, -1, -2]), -1] = pick(rng, [1, 200])
         assert_as_numpy(view, pick(rng, [None, 1, (0, 1), (1, 2)]), False)
+    for channels in range(5, 17):
+        whole = np.full((3, 200, channels + pick(rng, [1, 3])), pick(rng, [0, 255]), dtype)
+        whole[..., :channels] = rng.integers(1, 255, (3, 200, channels))
+        assert_as_numpy(whole[..., :channels], pick(rng, [None, 1, (0, 1), (1, 2)]), False)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
@@ -102,6 +106,17 @@ def test_reduces_a_short_last_axis_of_every_length(rng, dtype):
             src[rng.random(src.shape) < 0.5 / length] = np.nan
         for view in (src[..., 1:], src[..., 1:].copy(), src[..., ::2], src[..., None].repeat(3, -1)):
             assert_as_numpy(view, pick(rng, [2, 2, (0, 2)]), bool(rng.integers(2)))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "float32", "float64"])
+def test_small_blocks_keep_to_their_own_elements(rng, threads, dtype):
+    threads(3)
+    for _ in range(150):
+        shape = pick(rng, [1, 4, 9, 90]), side(rng, 700), 1 + side(rng, 30), side(rng, 40)
+        src = rng.integers(100, 110, shape).astype(dtype)
+        src[rng.random(shape) < 0.01] = pick(rng, [1, 200, *[np.nan] * (src.dtype.kind == "f")])
+        view = pick(rng, [src, src, src[::-1], src[:, ::-1], src[:, 1:] if shape[1] > 1 else src])
+        assert_as_numpy(view, pick(rng, [2, (0, 2), (0, 2, 3), (0, 1, 3), (1, 3)]), bool(rng.integers(2)))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])

@@ -52,15 +52,47 @@ def _suits_transposing(dims: list[Dim], lanes: int, size: int) -> bool:
     return is_short and (span >= BLOCK or (rows.size > 4 and longest.src <= 4 * BLOCK))
 
 
+def _longest_reduced(dims: list[Dim]) -> Dim | None:
+    return max((dim for dim in dims if not dim.dst), key=lambda dim: dim.size, default=None)
+
+
 def _cropped(dims: list[Dim], least: int, most: int) -> tuple[Dim, Dim, int, int] | None:
     """As `_line_and_rows`, where a short reduced run is the whole line, and another reduced axis has its rows."""
     inner, depth = dims[0], 2 if _is_flat(dims) else 1
     width = math.prod(dim.size for dim in dims[:depth])
-    rows = max((dim for dim in dims[depth:] if not dim.dst), key=lambda dim: dim.size, default=None)
+    rows = _longest_reduced(dims[depth:])
     if dims[depth - 1].dst or not rows or rows.size < FEWEST_ROWS or not least <= width <= most:
         return None
     dims[:] = [dim for dim in dims[depth:] if dim is not rows]
     return inner._replace(size=width), rows, (rows.size - 1) * rows.src, inner.size if inner.dst else 1
+
+
+def _small_block(dims: list[Dim], lanes: int, size: int) -> tuple[int, int] | None:
+    """Its depth and width, if the array starts with dense blocks that a line should run over."""
+    dims = dims if dims[0].dst else [Dim(1, size, 0), *dims]
+    if len(dims) < 3:
+        return None
+    (width, src, dst, *_), reduced, blocks, *outer = dims
+    is_dense = (src, reduced.src, blocks.src) == (size, width * size, reduced.size * reduced.src)
+    if not is_dense or reduced.dst or not blocks.dst or (dst and blocks.dst != width * dst):
+        return None
+    if rows := _longest_reduced(outer):
+        fewest = 4 if width > 1 else max(FEWEST_ROWS, 20 * reduced.size // lanes)  # that repay folding the line
+        pays = reduced.size * width <= 64 and rows.size >= fewest and blocks.size * blocks.src >= 16 * max(size, 2)
+    else:
+        is_ragged = 1 < width < 4 * lanes and width % lanes != 0
+        pays = is_ragged and reduced.size <= min(32 * width, 200) and blocks.src <= SHARED_BLOCK_BYTES
+    return (reduced.size, width) if pays else None
+
+
+def _over_small_blocks(dims: list[Dim], depth: int, width: int) -> tuple[Dim, Dim, int, int]:
+    """As `_line_and_rows`. With no other rows to lay on it, the line holds just the blocks' outputs."""
+    reduced, blocks, *outer = dims[int(width > 1) :]
+    rows = _longest_reduced(outer)
+    each, stride = (depth * width, dims[0].src) if rows else (width, blocks.src)
+    count, rows = -(-blocks.size // -(-blocks.size // (LINE // each))), rows or reduced
+    dims[:] = [blocks._replace(chunk=count, last=blocks.size - count), *(dim for dim in outer if dim is not rows)]
+    return Dim(count * each, stride, blocks.dst // width), rows, (rows.size - 1) * rows.src, count * width
 
 
 def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool, has_gaps: bool) -> tuple[Dim, Dim, int, int]:
@@ -96,7 +128,7 @@ def _has_short_gaps(dims: list[Dim], size: int) -> bool:
     """Whether many dense pixels, reduced, lie so close that reading the gaps between them beats gathering."""
     if len(dims) < 2 or dims[0].src != size or dims[1].dst or dims[1].src % size or dims[1].size < 32:
         return False
-    return dims[0].size <= 4 and dims[0].size * size < dims[1].src <= 64
+    return dims[0].size < max(BLOCK // size, 8) and dims[0].size * size < dims[1].src <= 64
 
 
 def scan_steps(
@@ -141,8 +173,12 @@ def _scan_step(
     size, elements = kinds[0].size, math.prod(dim.size for dim in dims)
     nanoseconds = 0.015 * elements * size + 0.3 * math.prod(dim.size for dim in dims if dim.dst)
     wide, narrow = scan_for(*kinds, False), scan_for(*kinds, True)
-    transposes = _suits_transposing(dims, wide.lanes, size) and not channels
-    if not (transposes or channels) and (crop := _cropped(dims, narrow.lanes, min(16 * wide.lanes, LINE))):
+    small = None if channels else _small_block(dims, wide.lanes, size)
+    transposes = not (channels or small) and _suits_transposing(dims, wide.lanes, size)
+    if small:
+        line, rows, last_row, period = _over_small_blocks(dims, *small)
+        scan = wide if (line.size if line.src == size else 2 * small[1] - 1) >= wide.lanes else narrow
+    elif not (transposes or channels) and (crop := _cropped(dims, narrow.lanes, min(16 * wide.lanes, LINE))):
         (line, rows, last_row, period), scan = crop, wide if crop[0].size >= wide.lanes else narrow
     else:
         scan = narrow if _has_short_runs(dims, wide.lanes, narrow.lanes) and not transposes else wide
@@ -150,8 +186,9 @@ def _scan_step(
     block_bytes = BLOCK_BYTES if line.size <= scan.lanes else SHARED_BLOCK_BYTES
     # Rows that are whole pages apart compete for the eight ways of one cache set.
     least_block = 8 if rows.size > 16 and not rows.src % PAGE else 16
-    block = rows.size if transposes else max(least_block, block_bytes // (line.size * size))
-    if not transposes and (line.src != size or line.size < scan.lanes):
+    is_at_once = transposes or (small and line.src != size)
+    block = rows.size if is_at_once else max(least_block, block_bytes // (line.size * size))
+    if not is_at_once and (line.src != size or line.size < scan.lanes):
         block = min(block, TILE_BYTES // (max(line.size, scan.lanes) * size))
     dims = [rows._replace(other=1, chunk=block), *sorted(dims, key=lambda dim: dim.dst != 0)]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
@@ -159,7 +196,7 @@ def _scan_step(
     transposing = transposer(unsigned(size)).address if transposes else 0
     is_whole = not is_shared and all(dim.dst or dim.turns == 1 for dim in dims)
     sharing = is_shared or overlaps, is_whole, MERGE_LOCK
-    job = Job(Block(*dims), len(dims), *geometry, transposing, dst[0], line.dst, dst[1], *sharing)
+    job = Job(Block(*dims), len(dims), *geometry, transposing, *(small or (0, 0)), dst[0], line.dst, dst[1], *sharing)
     items = count_items(dims)
     return Step(scanner(scan).address, Block(job), items, parts_for(items, nanoseconds))
 

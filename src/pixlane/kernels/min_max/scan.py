@@ -6,6 +6,9 @@ to merge that line into the result. Element j of the line belongs to output j % 
     period 1       a reduced innermost axis, cut into rows; or the short rows of a crop
     a short period a few interleaved channels, many pixels to a row; short gaps between them are read and dropped
     a whole line   a long axis that is kept; if it is not the innermost, its rows are gathered or transposed
+
+A line may also run over many small blocks, such as the (8, 3) corners of a box or the (3, 3) taps of a filter.
+Each is folded to its own few outputs: as it is read, or in the line if there are rows to lay on that first.
 """
 
 from collections.abc import Callable
@@ -87,6 +90,8 @@ class Job(NamedTuple):
     period: int
     outputs: int  # in a period; its other elements are gaps between pixels
     transposer: int  # or 0; for rows that are interleaved, and each far from its next element
+    block_depth: int  # the reduced side of a small block, or 0 if there are none
+    block_width: int  # its outputs
     dst_offset: int
     dst_stride: int
     high_offset: int  # from a minimum to its maximum
@@ -219,6 +224,37 @@ def scanner(scan: Scan) -> Callable[..., None]:
             lay_on_line(scan, extremes, lows + x, highs + x, is_fresh)
 
     @inline
+    def lay_small_blocks(job: Job, src: int, buffer: int, lows: Any, highs: Any) -> None:
+        """Spare lanes read on into what follows, and are overwritten by the next block."""
+        start, end = src, src + job.width // job.block_width * job.stride
+        for x in range(0, job.width, job.block_width):
+            first, start = start, start + job.stride
+            if start + step_bytes > end:  # a copy has room after it
+                move_bytes(buffer, first, job.stride)
+                first = buffer
+            for column in range(0, job.block_width, lanes):
+                extremes, last = no_extremes(scan), first + column * size + job.last_row
+                for row in range(first + column * size, last + 1, 2 * job.pitch):
+                    extremes = with_rows(scan, extremes, row, min(row + job.pitch, last))
+                low, high = low_and_high(scan, extremes)
+                store(lows + x + column, low)
+                store(highs + x + column, high)
+
+    @inline
+    def fold_small_blocks(job: Job, lows: Any, highs: Any) -> None:
+        """Each element takes in twice as many below it at a time. Then the blocks' top rows move together."""
+        covered, done = 1, 0
+        while covered < job.block_depth:
+            more = min(covered, job.block_depth - covered)
+            for x in range(0, job.width, lanes):
+                other = x + more * job.block_width
+                lay_on_line(scan, (load(lows + other, lanes), load(highs + other, lanes)), lows + x, highs + x, False)
+            covered += more
+        for top in range(0, job.width, job.block_depth * job.block_width):
+            for x in range(top, top + job.block_width):
+                lows[done], highs[done], done = lows[x], highs[x], done + 1
+
+    @inline
     def gather_rows(job: Job, src: int, count: int, last: int, buffer: int, pitch: int) -> None:
         """A row that is short of a vector is filled up with its first element."""
         for row in range(count):
@@ -240,7 +276,9 @@ def scanner(scan: Scan) -> Callable[..., None]:
     @inline
     def merge_line(job: Job, lows: Any, highs: Any, dst: int, locks: bool) -> None:
         turn, fewest = 0, lanes if job.period == 1 else 1
-        if job.width > fewest * job.period:
+        if job.block_depth and job.stride == size:
+            fold_small_blocks(job, lows, highs)
+        elif job.width > fewest * job.period:
             fold_periods(job, lows, highs, fewest)
         locks = locks and not job.is_whole
         while locks and atomic_exchange(at(job.lock, I64), 1) != 0:
@@ -264,6 +302,9 @@ def scanner(scan: Scan) -> Callable[..., None]:
         last = min(job.last_row - row * pitch, (count - 1) * pitch)
         if job.transposer:
             lay_transposed(job, src, buffer, lows, highs, is_fresh)
+            return dst
+        if job.block_depth and job.stride != size:
+            lay_small_blocks(job, src, buffer, lows, highs)
             return dst
         if job.stride != size and pitch == job.width * job.stride > 0 and job.width >= lanes:  # the rows are one run
             gather(buffer, src, job.stride, last // job.stride + width)

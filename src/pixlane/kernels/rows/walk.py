@@ -112,8 +112,9 @@ def _copy_some(dst: Any, dst_stride: Any, src: Any, src_stride: Any, count: int,
 def copy_elements(dst: Any, dst_stride: int, src: Any, src_stride: int, count: int, kind: Any) -> None:
     """Four at a time, as the speed of a shorter loop depends on where its code happens to lie."""
     if count >= 4:
-        for index in overlapping(count, 4):
+        for index in range(0, count - 4, 4):
             _copy_some(dst + index * dst_stride, dst_stride, src + index * src_stride, src_stride, 4, kind)
+        _copy_some(dst + (count - 4) * dst_stride, dst_stride, src + (count - 4) * src_stride, src_stride, 4, kind)
     else:
         for index in range(count):
             _copy_some(dst + index * dst_stride, dst_stride, src + index * src_stride, src_stride, 1, kind)
