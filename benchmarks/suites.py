@@ -207,6 +207,7 @@ def sweep():
             yield jobs.resize(noise((*source, channels), "uint8"), size, method, like=like)
     yield jobs.resize(noise((2, 64, 16, 16), "float32")[..., 1:15, 1:15], (7, 7), "bicubic", True, "NCHW")
     yield jobs.resize(noise((224, 224, 3), "uint8"), (224, 224), "bilinear", False)
+    yield jobs.resize(noise((4, 128, 24, 8), "float32"), (72, 24), "bilinear", False, "NCHW")
     yield jobs.resize(noise((28, 28, 1), "uint8"), (224, 224), "nearest")
     yield jobs.resize(noise((4, 256, 11, 5), "float32"), (3, 1), "bilinear", False, "NCHW")
     deep = noise((1, 56, 56, 64), "float32")

@@ -39,8 +39,9 @@ def _along(rows: np.ndarray, width: int, table: Table) -> Table:
 
 
 def _suits_filters(source: tuple[int, ...], size: tuple[int, ...], channels: int, itemsize: int) -> bool:
-    """Larger planes fill their vectors well enough alone, unless the result is narrow."""
-    most = 16 << 10 if size[1] * channels <= 8 else 2 << 10 if itemsize == 1 else 3584
+    """Larger planes fill their vectors well enough alone, unless the result is narrow and a fair share of the work."""
+    is_narrow = size[1] * channels <= (31 if math.prod(source) <= 2 * math.prod(size) else 8)
+    most = 16 << 10 if is_narrow else 2 << 10 if itemsize == 1 else 3584
     return channels <= 4 and math.prod(map(max, source, size)) * channels * itemsize <= most
 
 
