@@ -218,6 +218,7 @@ def sweep():
     yield jobs.roi_align(noise((1, 200, 300, 3), "float32"), "NHWC", 30, 64, 0)
     yield jobs.roi_align(noise((2, 256, 100, 36), "float32"), "NCHW", 120, 1, 1)
     yield jobs.roi_align(noise((1, 256, 128, 128), "float32"), "NCHW", 100, 7, 2)  # all planes share a cache set
+    yield jobs.roi_align(noise((1, 80, 50, 60), "float32"), "NCHW", 200, 7, 2)  # its last slab is thin
     for channels, layout, count in product((1, 3, 16, 600), ("NCHW", "NHWC"), (3, 200)):
         yield jobs.roi_align(
             noise([{"N": 1, "C": channels}.get(axis, 57) for axis in layout], "float32"), layout, count, 7, 0

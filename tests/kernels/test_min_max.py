@@ -112,7 +112,7 @@ def test_reduces_a_short_last_axis_of_every_length(rng, dtype):
 def test_small_blocks_keep_to_their_own_elements(rng, threads, dtype):
     threads(3)
     for _ in range(150):
-        shape = pick(rng, [1, 4, 9, 90]), side(rng, 700), 1 + side(rng, 30), side(rng, 40)
+        shape = pick(rng, [1, 4, 9, 90]), side(rng, 700), 1 + side(rng, pick(rng, [4, 30])), side(rng, 40)
         src = rng.integers(100, 110, shape).astype(dtype)
         src[rng.random(shape) < 0.01] = pick(rng, [1, 200, *[np.nan] * (src.dtype.kind == "f")])
         view = pick(rng, [src, src, src[::-1], src[:, ::-1], src[:, 1:] if shape[1] > 1 else src])

@@ -78,21 +78,27 @@ def _small_block(dims: list[Dim], lanes: int, size: int) -> tuple[int, int] | No
         return None
     if rows := _longest_reduced(outer):
         fewest = 4 if width > 1 else max(FEWEST_ROWS, 20 * reduced.size // lanes)  # that repay folding the line
-        pays = reduced.size * width <= 64 and rows.size >= fewest and blocks.size * blocks.src >= 16 * max(size, 2)
+        is_long = blocks.size * blocks.src >= 16 * max(size, 2) or rows.src == blocks.size * blocks.src
+        pays = reduced.size * width <= 64 and rows.size >= fewest and is_long
     else:
         is_ragged = 1 < width < 4 * lanes and width % lanes != 0
         pays = is_ragged and reduced.size <= min(32 * width, 200) and blocks.src <= SHARED_BLOCK_BYTES
     return (reduced.size, width) if pays else None
 
 
-def _over_small_blocks(dims: list[Dim], depth: int, width: int) -> tuple[Dim, Dim, int, int]:
+def _over_small_blocks(dims: list[Dim], depth: int, width: int, lanes: int) -> tuple[Dim, Dim, int, int]:
     """As `_line_and_rows`. With no other rows to lay on it, the line holds just the blocks' outputs."""
     reduced, blocks, *outer = dims[int(width > 1) :]
     rows = _longest_reduced(outer)
     each, stride = (depth * width, dims[0].src) if rows else (width, blocks.src)
     count, rows = -(-blocks.size // -(-blocks.size // (LINE // each))), rows or reduced
     dims[:] = [blocks._replace(chunk=count, last=blocks.size - count), *(dim for dim in outer if dim is not rows)]
-    return Dim(count * each, stride, blocks.dst // width), rows, (rows.size - 1) * rows.src, count * width
+    period = count * each
+    # Short rows that follow each other share a line: to fill a vector, and more if there are enough to repay folding.
+    wanted = max(-(-BLOCK // period), min(-(-4 * lanes // period), rows.size // 32))
+    together = min(wanted, rows.size) if rows.src == period * stride else 1
+    line, last_row = Dim(together * period, stride, blocks.dst // width), (rows.size - together) * rows.src
+    return line, Dim(-(-rows.size // together), together * rows.src, 0), last_row, period
 
 
 def _line_and_rows(dims: list[Dim], lanes: int, transposes: bool, has_gaps: bool) -> tuple[Dim, Dim, int, int]:
@@ -176,7 +182,7 @@ def _scan_step(
     small = None if channels else _small_block(dims, wide.lanes, size)
     transposes = not (channels or small) and _suits_transposing(dims, wide.lanes, size)
     if small:
-        line, rows, last_row, period = _over_small_blocks(dims, *small)
+        line, rows, last_row, period = _over_small_blocks(dims, *small, wide.lanes)
         scan = wide if (line.size if line.src == size else 2 * small[1] - 1) >= wide.lanes else narrow
     elif not (transposes or channels) and (crop := _cropped(dims, narrow.lanes, min(16 * wide.lanes, LINE))):
         (line, rows, last_row, period), scan = crop, wide if crop[0].size >= wide.lanes else narrow
@@ -192,7 +198,8 @@ def _scan_step(
         block = min(block, TILE_BYTES // (max(line.size, scan.lanes) * size))
     dims = [rows._replace(other=1, chunk=block), *sorted(dims, key=lambda dim: dim.dst != 0)]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
-    geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period, channels or period
+    outputs = channels or (period // small[0] if small and not is_at_once else period)
+    geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period, outputs
     transposing = transposer(unsigned(size)).address if transposes else 0
     is_whole = not is_shared and all(dim.dst or dim.turns == 1 for dim in dims)
     sharing = is_shared or overlaps, is_whole, MERGE_LOCK

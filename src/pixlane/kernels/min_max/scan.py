@@ -88,7 +88,7 @@ class Job(NamedTuple):
     pitch: int
     last_row: int  # the offset that no row starts after
     period: int
-    outputs: int  # in a period; its other elements are gaps between pixels
+    outputs: int  # in a period; its other elements are gaps between pixels, or fold into these
     transposer: int  # or 0; for rows that are interleaved, and each far from its next element
     block_depth: int  # the reduced side of a small block, or 0 if there are none
     block_width: int  # its outputs
@@ -246,11 +246,11 @@ def scanner(scan: Scan) -> Callable[..., None]:
         covered, done = 1, 0
         while covered < job.block_depth:
             more = min(covered, job.block_depth - covered)
-            for x in range(0, job.width, lanes):
+            for x in range(0, job.period, lanes):
                 other = x + more * job.block_width
                 lay_on_line(scan, (load(lows + other, lanes), load(highs + other, lanes)), lows + x, highs + x, False)
             covered += more
-        for top in range(0, job.width, job.block_depth * job.block_width):
+        for top in range(0, job.period, job.block_depth * job.block_width):
             for x in range(top, top + job.block_width):
                 lows[done], highs[done], done = lows[x], highs[x], done + 1
 
@@ -276,18 +276,18 @@ def scanner(scan: Scan) -> Callable[..., None]:
     @inline
     def merge_line(job: Job, lows: Any, highs: Any, dst: int, locks: bool) -> None:
         turn, fewest = 0, lanes if job.period == 1 else 1
+        if job.width > fewest * job.period:
+            fold_periods(job, lows, highs, fewest)
         if job.block_depth and job.stride == size:
             fold_small_blocks(job, lows, highs)
-        elif job.width > fewest * job.period:
-            fold_periods(job, lows, highs, fewest)
         locks = locks and not job.is_whole
         while locks and atomic_exchange(at(job.lock, I64), 1) != 0:
             spin(turn)
             turn += 1
         if job.period == 1:
             merge_as_one(scan, job, lows, highs, dst)
-        elif job.outputs == job.period >= lanes and job.dst_stride == dst_size:
-            for x in overlapping(job.period, lanes):
+        elif job.outputs >= lanes and job.dst_stride == dst_size:
+            for x in overlapping(job.outputs, lanes):
                 merge(scan, job, lows + x, highs + x, lanes, dst + x * dst_size)
         else:
             for x in range(job.outputs):
@@ -312,7 +312,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
         elif job.stride != size or job.width < lanes:
             gather_rows(job, src, count, last, buffer, width * size)
             src, pitch, last = buffer, width * size, (count - 1) * width * size
-        if job.is_whole and job.period == job.width >= lanes and job.dst_stride == dst_size:
+        if job.is_whole and job.outputs == job.width >= lanes and job.dst_stride == dst_size:
             for x in overlapping(width, lanes):
                 column = src + x * size
                 if count > 2:
