@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,8 +67,15 @@ def _cropped(dims: list[Dim], least: int, most: int) -> tuple[Dim, Dim, int, int
     return inner._replace(size=width), rows, (rows.size - 1) * rows.src, inner.size if inner.dst else 1
 
 
-def _small_block(dims: list[Dim], lanes: int, size: int) -> tuple[int, int] | None:
-    """Its depth and width, if the array starts with dense blocks that a line should run over."""
+class _SmallBlock(NamedTuple):
+    """The fields of `Job` that describe one."""
+
+    width: int
+    line_depth: int
+
+
+def _small_block(dims: list[Dim], lanes: int, size: int) -> _SmallBlock | None:
+    """If the array starts with dense blocks that a line should run over. It holds them whole if it has other rows."""
     dims = dims if dims[0].dst else [Dim(1, size, 0), *dims]
     if len(dims) < 3:
         return None
@@ -83,14 +90,15 @@ def _small_block(dims: list[Dim], lanes: int, size: int) -> tuple[int, int] | No
     else:
         is_ragged = 1 < width < 4 * lanes and width % lanes != 0
         pays = is_ragged and reduced.size <= min(32 * width, 200) and blocks.src <= SHARED_BLOCK_BYTES
-    return (reduced.size, width) if pays else None
+    return _SmallBlock(width, reduced.size if rows else 0) if pays else None
 
 
-def _over_small_blocks(dims: list[Dim], depth: int, width: int, lanes: int) -> tuple[Dim, Dim, int, int]:
-    """As `_line_and_rows`. With no other rows to lay on it, the line holds just the blocks' outputs."""
+def _over_small_blocks(dims: list[Dim], block: _SmallBlock, lanes: int) -> tuple[Dim, Dim, int, int]:
+    """As `_line_and_rows`."""
+    width, depth = block
     reduced, blocks, *outer = dims[int(width > 1) :]
     rows = _longest_reduced(outer)
-    each, stride = (depth * width, dims[0].src) if rows else (width, blocks.src)
+    each, stride = (depth * width, dims[0].src) if depth else (width, blocks.src)
     count, rows = -(-blocks.size // -(-blocks.size // (LINE // each))), rows or reduced
     dims[:] = [blocks._replace(chunk=count, last=blocks.size - count), *(dim for dim in outer if dim is not rows)]
     period = count * each
@@ -182,8 +190,8 @@ def _scan_step(
     small = None if channels else _small_block(dims, wide.lanes, size)
     transposes = not (channels or small) and _suits_transposing(dims, wide.lanes, size)
     if small:
-        line, rows, last_row, period = _over_small_blocks(dims, *small, wide.lanes)
-        scan = wide if (line.size if line.src == size else 2 * small[1] - 1) >= wide.lanes else narrow
+        line, rows, last_row, period = _over_small_blocks(dims, small, wide.lanes)
+        scan = wide if (line.size if small.line_depth else 2 * small.width - 1) >= wide.lanes else narrow
     elif not (transposes or channels) and (crop := _cropped(dims, narrow.lanes, min(16 * wide.lanes, LINE))):
         (line, rows, last_row, period), scan = crop, wide if crop[0].size >= wide.lanes else narrow
     else:
@@ -192,13 +200,13 @@ def _scan_step(
     block_bytes = BLOCK_BYTES if line.size <= scan.lanes else SHARED_BLOCK_BYTES
     # Rows that are whole pages apart compete for the eight ways of one cache set.
     least_block = 8 if rows.size > 16 and not rows.src % PAGE else 16
-    is_at_once = transposes or (small and line.src != size)
+    is_at_once = transposes or (small and not small.line_depth)
     block = rows.size if is_at_once else max(least_block, block_bytes // (line.size * size))
     if not is_at_once and (line.src != size or line.size < scan.lanes):
         block = min(block, TILE_BYTES // (max(line.size, scan.lanes) * size))
     dims = [rows._replace(other=1, chunk=block), *sorted(dims, key=lambda dim: dim.dst != 0)]
     overlaps = any(dim.chunk > 1 and dim.size % dim.chunk for dim in dims[1:])
-    outputs = channels or (period // small[0] if small and not is_at_once else period)
+    outputs = channels or (period // small.line_depth if small and small.line_depth else period)
     geometry = offset, line.size, line.src, rows.size, block, rows.src, last_row, period, outputs
     transposing = transposer(unsigned(size)).address if transposes else 0
     is_whole = not is_shared and all(dim.dst or dim.turns == 1 for dim in dims)

@@ -90,8 +90,8 @@ class Job(NamedTuple):
     period: int
     outputs: int  # in a period; its other elements are gaps between pixels, or fold into these
     transposer: int  # or 0; for rows that are interleaved, and each far from its next element
-    block_depth: int  # the reduced side of a small block, or 0 if there are none
-    block_width: int  # its outputs
+    block_width: int  # the outputs of a small block, or 0 if there are none
+    line_depth: int  # its reduced side if the line holds that, or 0 if it is folded as it is read
     dst_offset: int
     dst_stride: int
     high_offset: int  # from a minimum to its maximum
@@ -241,16 +241,21 @@ def scanner(scan: Scan) -> Callable[..., None]:
                 store(highs + x + column, high)
 
     @inline
+    def lay_shifted(lows: Any, highs: Any, count: int, shift: int) -> None:
+        """The line's first `count` elements each take in the one that lies `shift` further on."""
+        for x in range(0, count, lanes):
+            further = load(lows + x + shift, lanes), load(highs + x + shift, lanes)
+            lay_on_line(scan, further, lows + x, highs + x, False)
+
+    @inline
     def fold_small_blocks(job: Job, lows: Any, highs: Any) -> None:
         """Each element takes in twice as many below it at a time. Then the blocks' top rows move together."""
         covered, done = 1, 0
-        while covered < job.block_depth:
-            more = min(covered, job.block_depth - covered)
-            for x in range(0, job.period, lanes):
-                other = x + more * job.block_width
-                lay_on_line(scan, (load(lows + other, lanes), load(highs + other, lanes)), lows + x, highs + x, False)
+        while covered < job.line_depth:
+            more = min(covered, job.line_depth - covered)
+            lay_shifted(lows, highs, job.period, more * job.block_width)
             covered += more
-        for top in range(0, job.period, job.block_depth * job.block_width):
+        for top in range(0, job.period, job.line_depth * job.block_width):
             for x in range(top, top + job.block_width):
                 lows[done], highs[done], done = lows[x], highs[x], done + 1
 
@@ -269,16 +274,14 @@ def scanner(scan: Scan) -> Callable[..., None]:
         periods = job.width // job.period
         while periods > fewest:
             far, periods = periods // 2, periods - periods // 2
-            for x in range(0, far * job.period, lanes):
-                other = x + periods * job.period
-                lay_on_line(scan, (load(lows + other, lanes), load(highs + other, lanes)), lows + x, highs + x, False)
+            lay_shifted(lows, highs, far * job.period, periods * job.period)
 
     @inline
     def merge_line(job: Job, lows: Any, highs: Any, dst: int, locks: bool) -> None:
         turn, fewest = 0, lanes if job.period == 1 else 1
         if job.width > fewest * job.period:
             fold_periods(job, lows, highs, fewest)
-        if job.block_depth and job.stride == size:
+        if job.line_depth:
             fold_small_blocks(job, lows, highs)
         locks = locks and not job.is_whole
         while locks and atomic_exchange(at(job.lock, I64), 1) != 0:
@@ -303,7 +306,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
         if job.transposer:
             lay_transposed(job, src, buffer, lows, highs, is_fresh)
             return dst
-        if job.block_depth and job.stride != size:
+        if job.block_width and not job.line_depth:
             lay_small_blocks(job, src, buffer, lows, highs)
             return dst
         if job.stride != size and pitch == job.width * job.stride > 0 and job.width >= lanes:  # the rows are one run

@@ -51,9 +51,9 @@ def _along_one_axis(dims: list[Dim], run: int, channels: int, sizes: tuple[int, 
     return Walk(dims, inner.size, chunk, 0, 0, inner.src, inner.dst, run)
 
 
-def _run_in(pixel: Dim, line: Dim, rows: Dim, width: int) -> int:
-    """The elements that share a channel, in a chunk of rows that are `width` long. It is 0 if all do."""
-    return 1 if pixel.other else pixel.size if line.other else width * rows.other
+def _run_in(pixel: Dim, line: Dim, row_run: int = 0) -> int:
+    """The elements of a chunk that share a channel, or 0 if all do. It is `row_run` if a whole line does."""
+    return 1 if pixel.other else pixel.size if line.other else row_run
 
 
 def _picked(pixel: Dim, line: Dim, outer: list[Dim], src_size: int, dst_size: int) -> Walk:
@@ -68,15 +68,15 @@ def _picked(pixel: Dim, line: Dim, outer: list[Dim], src_size: int, dst_size: in
     pieces = GROUP if line.size * pixel.size * src_size >= 16 * VECTOR and line.size >= 2 * GROUP else 1
     most = min(CHUNK // pixel.size, line.size) // pieces
     pixels = -(-line.size // (pieces * -(-line.size // (pieces * most))))
-    row, run = Row(pixels, pixel.size, src_size, line.src, pixel.src), 1 if pixel.other else pixel.size * line.other
-    return _in_pieces(row, pieces, pixels, line, outer, run, pixel.dst)
+    row = Row(pixels, pixel.size, src_size, line.src, pixel.src)
+    return _in_pieces(row, pieces, pixels, line, outer, _run_in(pixel, line), pixel.dst)
 
 
 def _picked_by_lines(pixel: Dim, line: Dim, lines: Dim, outer: list[Dim], src_size: int) -> Walk:
     """As `_picked`, where a line is so short that a chunk takes many."""
     row, width = Row(line.size, pixel.size, src_size, line.src, pixel.src), line.size * pixel.size
     pieces = -(-lines.size // -(-lines.size // (CHUNK // width)))
-    return _in_pieces(row, pieces, 1, lines, outer, _run_in(pixel, line, lines, width), pixel.dst)
+    return _in_pieces(row, pieces, 1, lines, outer, _run_in(pixel, line, width * lines.other), pixel.dst)
 
 
 def _in_pieces(row: Row, pieces: int, length: int, along: Dim, outer: list[Dim], run: int, dst_stride: int) -> Walk:
@@ -107,7 +107,7 @@ def _in_tiles(pixel: Dim, line: Dim, outer: list[Dim], src_size: int, dst_size: 
         return None
     piece = Row.dense(width, 1, dst_size)
     put = Pick(Block(copy_stage(piece, None, piece)), numbers, height, piece.size, rows.dst)
-    run, outer = _run_in(pixel, line, rows, width), [dim for dim in outer if dim is not rows]
+    run, outer = _run_in(pixel, line, width * rows.other), [dim for dim in outer if dim is not rows]
     line = line._replace(other=0, chunk=pixels, last=line.size - pixels)
     rows = rows._replace(other=width * (run > 0), chunk=height, last=rows.size - height)
     dims = [line, rows, *outer] if run or dst_size > src_size else [rows, line, *outer]
