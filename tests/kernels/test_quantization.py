@@ -173,6 +173,23 @@ def test_views_whose_two_last_axes_are_short(rng, axis):
             assert_same_bytes(got, reference.quantize(view, scale, zero_point, "int8"))
 
 
+def test_one_odd_row_among_many_with_their_own_scales(rng):
+    for width, rows in product((32, 65, 200), (7, 129, 300)):
+        for special, odd_scale in [(np.nan, 0.1), (-np.inf, 0.1), (1e-40, 1e-41), (3e38, 2e38)]:
+            src, odd = noise(rng, (rows, width + 3), "float32")[::-1, :width], rng.integers(rows)
+            scales, zero_points = np.float32(rng.uniform(0.01, 3, rows)), rng.integers(-1, 2, rows)
+            src[odd, rng.integers(width)], scales[odd] = special, odd_scale
+            want = reference.quantize(src, scales[:, None], zero_points[:, None], "int8")
+            assert_same_bytes(px.quantize(src, scales, zero_points, "int8", axis=0), want)
+
+
+def test_cropped_rows_of_bytes_requantize_as_their_copies(rng):
+    for width, scale in product((31, 32, 65, 700), (0.023, 0.06)):
+        src, pairs = noise(rng, (3, 150, width + 5), "uint8")[:, 2:, :width], ((0.03, 120), (scale, -5))
+        want = reference.quantize((np.float32(src) - 120) * np.float32(0.03), scale, -5, "int8")
+        assert_same_bytes(px.requantize(src, *pairs, "int8"), want)
+
+
 def test_every_short_run_of_a_channel(rng):
     for run, channels in product(range(1, 135), (3, 170)):
         src, scale, zero_point = (

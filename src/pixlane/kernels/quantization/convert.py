@@ -17,7 +17,7 @@ from ...simd.ops import address_of, all_lanes, any_lane, at, clamp, load, minimu
 from ...simd.records import Address, read
 from ...simd.system import stack
 from ...simd.target import LIKES_STREAMS, TARGET, VECTOR
-from ...simd.values import Ptr, Vec, counted, generic, joined
+from ...simd.values import Ptr, Vec, as_value, counted, generic, joined
 from ..rows.stage import run_stage
 from ..rows.walk import Place, copy_elements, gatherer, next_place
 
@@ -26,6 +26,7 @@ CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, wh
 FAR_CHUNK = 16 * LONG_CHUNK if LIKES_STREAMS else LONG_CHUNK  # beyond the caches; it goes as four streams
 LOAD_AHEAD, STORE_AHEAD = 8192 if VECTOR == 64 else 2048, 2048  # bytes to prefetch, as suits Zen 5 and Zen 3
 SCRATCH = 3 * 8 * (CHUNK + LANES)
+MOST_ROWS = 128  # whole dense rows go together, as entering the loops takes as long as 100 elements
 PAIRS_BYTES = 64  # read from the workspace at a time, which must have room for that after its last channel
 _LEAST_SPREAD = 128  # elements; later ones are copies, and their loads must not wait for the latest stores
 # Beyond these, the reciprocal's parts could leave float32's normal range.
@@ -70,6 +71,33 @@ class Job(NamedTuple):
     src_zero_point: int = 0
 
 
+class Rows(NamedTuple):
+    """Dense rows of at least LANES elements. Each has one scale and one zero point."""
+
+    src: int
+    dst: int
+    pair: int  # in the workspace
+    width: int
+    height: int
+    steps: tuple[int, int, int]  # of the first three; the pairs' counts channels
+
+
+@op
+def row_of(how: Conversion, rows: Rows, y: Any) -> Any:
+    """Its source and its result."""
+    return rows.src + y * rows.steps[0], at(rows.dst + y * rows.steps[1], how.dst)
+
+
+def _pair(rows: Rows, y: Any, kind: Kind) -> Any:
+    return at(rows.pair + 8 * y * rows.steps[2], kind)
+
+
+@op
+def pair_of(rows: Rows, y: Any) -> Any:
+    """A row's scale and zero point."""
+    return _pair(rows, y, F32)[0], _pair(rows, y, I32)[1]
+
+
 @op
 def with_source(how: Conversion, job: Job, workspace: Any) -> Job:
     if how.src.is_float or how.dst.is_float:
@@ -107,16 +135,28 @@ def has_quick_way(how: Conversion) -> bool:
 
 
 @op
-def quickly(how: Conversion, job: Job, src: Any, x: Any, scale: Any, zero_point: Any, lowest: Vec) -> Any:
+def take_reciprocals(how: Conversion, rows: Rows, y: Any, reciprocals: Ptr, rests: Ptr) -> Any:
+    """In two parts, for eight rows from `y` on. Returns whether all of them may go `quickly`."""
+    if not has_quick_way(how):
+        return as_value(True)
+    scale = joined([_pair(rows, minimum(y + k, rows.height - 1), F32).load(1) for k in range(8)])
+    reciprocal = 1 / scale
+    (reciprocals + y).store(reciprocal)
+    (rests + y).store(multiply_add(-reciprocal, scale, 1) / scale)
+    return all_lanes((scale > _LEAST_SCALE) & (scale < _MOST_SCALE))
+
+
+@op
+def quickly(how: Conversion, job: Job, src: Any, x: Any, divisor: Any, zero_point: Any, lowest: Vec) -> Any:
     """The same as `carefully`, unless a rounded quotient brings `lowest` down to int16's limit.
 
     A product with the reciprocal in two parts is within 2**-47 of the quotient. Next to a tie of 8-bit codes,
     it rounds as the quotient does for every significand of the scale, all of which a test can try.
     """
+    (scale, reciprocal, rest), seen = divisor, []
     if not has_quick_way(how):
         return carefully(how, job, src, x, scale, zero_point), lowest
-    values, reciprocal, seen = _source(how, job, src, x), 1 / scale, []
-    rest = multiply_add(-reciprocal, scale, 1) / scale
+    values = _source(how, job, src, x)
     quotient = values * reciprocal if how.by_reciprocal else multiply_add(values, reciprocal, values * rest)
 
     def add_zero_point(shorts: Vec) -> Vec:
@@ -179,50 +219,61 @@ def converter(how: Conversion) -> Callable[..., None]:
     src_bytes, dst_bytes, gather = LANES * src_size, LANES * dst_size, gatherer(how.src)
 
     @inline
-    def went_quickly(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> Any:
-        lowest, quarter = splat(0, I16, LANES), 0
-        if LIKES_STREAMS and count > LONG_CHUNK:
-            quarter = (count - LANES) // (4 * LANES) * LANES
+    def quick_row(job: Job, src: int, dst: Any, count: int, divisor: Any, zero_point: int, lowest: Any) -> Any:
+        quarter = (count - LANES) // (4 * LANES) * LANES if LIKES_STREAMS and count > LONG_CHUNK else 0
         for start in range(0, quarter, LANES):
             for x in range(start, 4 * quarter, quarter):
-                values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
+                values, lowest = quickly(how, job, src, x, divisor, zero_point, lowest)
                 store(dst + x, values)
         src, dst = src + 4 * quarter * src_size, dst + 4 * quarter
         for x in overlapping(count - 4 * quarter, LANES):
-            values, lowest = quickly(how, job, src, x, scale, zero_point, lowest)
+            values, lowest = quickly(how, job, src, x, divisor, zero_point, lowest)
             store(dst + x, values)
             prefetch(src + x * src_size + LOAD_AHEAD, src_bytes)
             if dst_size > src_size:
                 prefetch(address_of(dst + x) + STORE_AHEAD, dst_bytes)
-        return not any_lane(lowest == -32768)
+        return lowest
 
     @inline
-    def by_arithmetic(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
-        is_done = _LEAST_SCALE < scale < _MOST_SCALE
-        if is_done and zero_point == 0:  # as for most weights; LLVM then drops the addition
-            is_done = went_quickly(job, src, dst, count, scale, 0)
-        elif is_done:
-            is_done = went_quickly(job, src, dst, count, scale, zero_point)
-        if not is_done:
-            for x in overlapping(count, LANES):
+    def by_arithmetic(job: Job, rows: Rows) -> None:
+        lowest, reciprocals, rests, is_safe = splat(0, I16, LANES), stack(F32, MOST_ROWS), stack(F32, MOST_ROWS), True
+        for y in range(0, rows.height, 8):  # ahead of the rows, which would each wait for two divisions
+            is_safe &= take_reciprocals(how, rows, y, reciprocals, rests)
+        for y in range(rows.height if is_safe else 0):
+            (src, dst), (scale, zero_point) = row_of(how, rows, y), pair_of(rows, y)
+            divisor = scale, reciprocals[y], rests[y]
+            if zero_point == 0:  # as for most weights; LLVM then drops the addition
+                lowest = quick_row(job, src, dst, rows.width, divisor, 0, lowest)
+            else:
+                lowest = quick_row(job, src, dst, rows.width, divisor, zero_point, lowest)
+        for y in range(rows.height if not is_safe or any_lane(lowest == -32768) else 0):
+            (src, dst), (scale, zero_point) = row_of(how, rows, y), pair_of(rows, y)
+            for x in overlapping(rows.width, LANES):
                 store(dst + x, carefully(how, job, src, x, scale, zero_point))
 
     @inline
-    def by_table(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
+    def by_table(job: Job, rows: Rows) -> None:
+        """Codes become codes with one scale and zero point for all rows."""
+        scale, zero_point = pair_of(rows, 0)
         table = table_of(how, job, scale, zero_point, False)
-        for x in overlapping(count, LANES):
-            store(dst + x, translated(load(at(src + x, U8), LANES), table))
+        for y in range(rows.height):
+            src, dst = row_of(how, rows, y)
+            for x in overlapping(rows.width, LANES):
+                store(dst + x, translated(load(at(src + x, U8), LANES), table))
 
     @inline
-    def by_line(job: Job, src: int, dst: Any, count: int, scale: float, zero_point: int) -> None:
-        """`linearly`, where that is right for all 256 codes. Only a long chunk repays the test."""
-        if count > CHUNK and all_lanes(
+    def by_line(job: Job, rows: Rows) -> None:
+        """`linearly`, where that is right for all 256 codes. Only many elements repay the test."""
+        scale, zero_point = pair_of(rows, 0)
+        if rows.width * rows.height > CHUNK and all_lanes(
             table_of(how, job, scale, zero_point, True) == table_of(how, job, scale, zero_point, False)
         ):
-            for x in overlapping(count, LANES):
-                store(dst + x, linearly(how, job, src, x, scale, zero_point))
+            for y in range(rows.height):
+                src, dst = row_of(how, rows, y)
+                for x in overlapping(rows.width, LANES):
+                    store(dst + x, linearly(how, job, src, x, scale, zero_point))
         else:
-            by_arithmetic(job, src, dst, count, scale, zero_point)
+            by_arithmetic(job, rows)
 
     one_channel = by_arithmetic if src_size * dst_size > 1 else by_table if HAS_BYTE_TABLES else by_line
 
@@ -242,9 +293,12 @@ def converter(how: Conversion) -> Callable[..., None]:
         scales = at(scratch + 16 * (CHUNK + LANES), F32)
         zero_points = at(scales + CHUNK + LANES, I32)
         chunks = (job.width + job.chunk - 1) // job.chunk
-        place = Place(0, 0, 0, 0, (0, 0, 0))
-        for item in range(begin, end):
-            place = next_place(job.dims, job.rank, item, place)
+        is_direct = job.src_stride == src_size and job.dst_stride == dst_size and job.width >= LANES
+        most_rows = clamp(LONG_CHUNK // job.width, 1, MOST_ROWS) if is_direct and chunks == 1 and not job.run else 1
+        place, item, height = Place(0, 0, 0, 0, (0, 0, 0)), begin, 1
+        while item < end:
+            place = next_place(job.dims, job.rank, item, place, height)
+            height = clamp(min(place.followers + 1, end - item), 1, most_rows)
             src, dst = at(operands, I64)[0] + place.src, at(operands, I64)[job.out_operand] + place.dst
             channel = place.other
             position = channel if job.run else item % chunks * job.chunk if chunks > 1 else 0
@@ -261,11 +315,12 @@ def converter(how: Conversion) -> Callable[..., None]:
                         target + x, carefully(how, job, src, x, load(scales + x, LANES), load(zero_points + x, LANES))
                     )
             else:
-                scale, zero_point = at(workspace, F32)[2 * channel], at(workspace, I32)[2 * channel + 1]
-                one_channel(job, src, target, max(count, LANES), scale, zero_point)
+                pair = workspace + 8 * channel
+                one_channel(job, Rows(src, address_of(target), pair, max(count, LANES), height, place.steps))
             if job.put:
                 run_pick(read(Pick, job.put), dst_buffer, dst)
             elif job.dst_stride != dst_size or count < LANES:
                 copy_elements(dst, job.dst_stride, dst_buffer, dst_size, count, dst_kind)
+            item += height
 
     return task

@@ -118,7 +118,8 @@ def _least_alone(row: Dim, rows: Dim, src_size: int) -> int:
     """The elements from which a row repays an item of its own. Shorter ones are picked several at a time."""
     if row.src == -src_size and abs(rows.src) < PAGE:
         return SHORT_MIRROR
-    return max(192 // max(src_size, 2), LANES) if row.src == src_size and not rows.other else LANES
+    is_cheap_to_copy = row.src == src_size and not rows.other and max(row.src, row.dst) > 1
+    return max(192 // max(src_size, 2), LANES) if is_cheap_to_copy else LANES
 
 
 def walk_for(src: Any, dst: Any, axis: int | None, channels: int) -> Walk:
@@ -136,7 +137,7 @@ def walk_for(src: Any, dst: Any, axis: int | None, channels: int) -> Walk:
         return _picked(Dim(1, 0, inner.dst), inner, dims[1:], src_size, dst_size)
     if inner.src != src_size and (tiled := _in_tiles(Dim(1, 0, inner.dst), inner, dims[1:], src_size, dst_size)):
         return tiled
-    longest_run = 4 * LANES if inner.size * channels <= CHUNK else 2 * LANES  # their scales are then spread just once
+    longest_run = 4 * LANES if inner.size * channels <= CHUNK else LANES  # their scales are then spread just once
     if inner.other or (axis is not None and inner.size < longest_run and whole[0].size > inner.size):
         run, dims = 1 if inner.other else inner.size, whole
     if not run and inner.size < 8:  # one item for each few elements would be mostly overhead

@@ -94,12 +94,13 @@ def locate(dims: int, count: int, item: int) -> Place:
 
 
 @inline
-def next_place(dims: int, count: int, item: int, place: Place) -> Place:
-    """`locate` for the item after the one at `place`. It spares most items the divisions."""
-    if place.followers <= 0:
+def next_place(dims: int, count: int, item: int, place: Place, later: int) -> Place:
+    """`locate` for an item that comes so much `later` than the one at `place`. It spares most the divisions."""
+    if place.followers < later:
         return locate(dims, count, item)
     src, dst, other = place.steps
-    return Place(place.src + src, place.dst + dst, place.other + other, place.followers - 1, place.steps)
+    src, dst, other = place.src + later * src, place.dst + later * dst, place.other + later * other
+    return Place(src, dst, other, place.followers - later, place.steps)
 
 
 @op
