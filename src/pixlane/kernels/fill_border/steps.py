@@ -28,11 +28,12 @@ from ..rows.planar import LEAST_BYTES, travel_together
 from ..rows.rotated import MANY_ROWS
 from ..rows.stage import Row
 from ..rows.walk import Dim, count_items, locate, merged
-from .strips import FROM_PATTERN, FROM_RESULT, constant_strip, edge_rows, inner_strip, pattern_for, side_strip
+from .strips import AHEAD, FROM_PATTERN, FROM_RESULT, constant_strip, edge_rows, inner_strip, pattern_for, side_strip
 
 BLOCK_BYTES = 64 << 10  # the sides of a block of rows are written while its inside is still in the cache
 BLOCK_ROWS = 512
 FAR_BYTES = 8 << 20  # for a larger result, it pays to prefetch
+FAR_BLOCK_BYTES = AHEAD  # wide sides are then written while the next block's lines arrive
 
 Widths = tuple[tuple[int, int], tuple[int, int]]
 
@@ -123,7 +124,7 @@ def _rectangles(
     def rectangle(first_row: int, last_row: int, start: int, stop: int) -> Rectangle:
         is_inside, writes = (start, stop) == (left, width - right), Row(stop - start, *target[1:])
         if mode == "constant" and not (is_inside and top <= first_row < height - bottom):
-            strip = constant_strip(writes, is_large)
+            strip = constant_strip(writes, is_large and is_inside)
         elif is_inside:
             strip = inner_strip(source, writes, is_large)
         else:
@@ -163,7 +164,8 @@ def border_step(
         for axis in reversed(range(len(dst.shape)))
         if axis not in (row, row + 1) and not (together and axis == channel)
     )
-    block = MANY_ROWS if source.is_scattered else min(BLOCK_ROWS, max(4, BLOCK_BYTES // (4 * target.size) * 4))
+    block_bytes = FAR_BLOCK_BYTES if is_large and 8 * (left + right) > width else BLOCK_BYTES
+    block = MANY_ROWS if source.is_scattered else min(BLOCK_ROWS, max(4, block_bytes // (4 * target.size) * 4))
     block, count = min(height, block), count_items(planes)
     edges = 0 if mode == "constant" else edge_rows(top, bottom, inner_height, mode)
     offset = top * strides[row] + left * strides[row + 1] if src is None else 0

@@ -45,6 +45,8 @@ def copy_far_rows() -> Callable[..., None]:
             for x in overlapping(size, 64):
                 move(target + x, source + x, 64)
                 prefetch(target + x + AHEAD)
+            for x in range(size, dst_pitch, 64):  # the sides
+                prefetch(target + x + AHEAD)
 
     return stage
 
