@@ -255,6 +255,8 @@ def sweep():
         yield jobs.pad(noise((6, 500, 8), dtype), width, mode, "CHW")
         yield jobs.pad(noise((4, 64, 14, 14), dtype), width, mode, "NCHW")
     yield jobs.pad(noise((4, 128, 64, 64), "float32"), 3, "reflect", "NCHW")
+    yield jobs.pad(noise((1, 256, 28, 28), "float32"), 1, "reflect", "NCHW")
+    yield jobs.pad(noise((64, 64, 3, 3), "uint8"), 1, "replicate", "NCHW")
     yield jobs.shortest_edge_data_set(256)
     yield jobs.pad_data_set(16)
     yield jobs.min_max_data_set()

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from helpers import acl_cases, assert_same_bytes, noise, partition, peak_memory, pick, scrambled, side
@@ -57,6 +59,15 @@ def test_many_small_planes_equal_numpy(rng, mode, dtype):
         for view in (src, scrambled(rng, src)):
             got = px.pad(view, width, mode=mode, value=value, layout=layout)
             assert_same_bytes(got, numpy_pad(src, width, mode, value, layout))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_tiny_planes_and_long_narrow_ones_equal_numpy(rng, mode):
+    shapes = [(1, 1), (1, 2), (3, 1), (3, 3), (15, 1), (30, 31), (90, 25)]
+    for shape, dtype, count in product(shapes, ["uint8", "float32"], [16, 17, 47]):
+        src, width = noise(rng, (count, *shape), dtype), rng.integers(0, pick(rng, [2, 4, 30]), (2, 2)).tolist()
+        got = px.pad(src, width, mode=mode, value=5, layout="CHW")
+        assert_same_bytes(got, numpy_pad(src, width, mode, 5, "CHW"))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])

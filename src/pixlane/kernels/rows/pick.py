@@ -90,10 +90,10 @@ def are_dense(*arrays: Any) -> bool:
     return all(each.strides == dense(each.shape, each.dtype).strides for each in arrays)
 
 
-def are_small_planes(dst: Any, row: int) -> bool:
+def are_small_planes(dst: Any, row: int, most_bytes: int = SMALL_PLANE_BYTES) -> bool:
     """Whether a result's planes, which start at axis `row`, are better treated as the rows of one image."""
     count, size = math.prod(dst.shape[:row]), math.prod(dst.shape[row:]) * dst.dtype.itemsize
-    return count >= MANY_PLANES and size <= SMALL_PLANE_BYTES and are_dense(dst)
+    return count >= MANY_PLANES and size <= most_bytes and are_dense(dst)
 
 
 def _can_write(target: Row) -> bool:
