@@ -117,6 +117,7 @@ def test_small_blocks_keep_to_their_own_elements(rng, threads, dtype):
         src[rng.random(shape) < 0.01] = pick(rng, [1, 200, *[np.nan] * (src.dtype.kind == "f")])
         view = pick(rng, [src, src, src[::-1], src[:, ::-1], src[:, 1:] if shape[1] > 1 else src])
         assert_as_numpy(view, pick(rng, [2, (0, 2), (0, 2, 3), (0, 1, 3), (1, 3)]), bool(rng.integers(2)))
+        assert_as_numpy(pick(rng, [src[:, ::2], src[:, :, :-1]]), 2, bool(rng.integers(2)))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])

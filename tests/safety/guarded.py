@@ -98,6 +98,7 @@ def small_planes(rng, width):
         yield check(lambda src: px.min_max(src, 1), noise(rng, (rng.integers(128, 300), width), dtype), has_out=False)
         blocks = noise(rng, (pick(rng, [1, 9]), 20, pick(rng, [2, 5]), width), dtype)
         yield check(lambda src: px.min_max(src, (0, 2)), blocks, has_out=False)
+        yield check(lambda src: px.min_max(src[:, 1::2], 2), blocks, has_out=False)
         yield check(lambda src: px.min_max(src[..., :-1], (0, 1)), noise(rng, (2, 40, width + 1), dtype), has_out=False)
 
 

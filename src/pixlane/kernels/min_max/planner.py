@@ -80,16 +80,17 @@ def _small_block(dims: list[Dim], lanes: int, size: int) -> _SmallBlock | None:
     if len(dims) < 3:
         return None
     (width, src, dst, *_), reduced, blocks, *outer = dims
-    is_dense = (src, reduced.src, blocks.src) == (size, width * size, reduced.size * reduced.src)
+    is_dense, gap = (src, reduced.src) == (size, width * size), blocks.src - reduced.size * reduced.src
     if not is_dense or reduced.dst or not blocks.dst or (dst and blocks.dst != width * dst):
         return None
     if rows := _longest_reduced(outer):
         fewest = 4 if width > 1 else max(FEWEST_ROWS, 20 * reduced.size // lanes)  # that repay folding the line
         is_long = blocks.size * blocks.src >= 16 * max(size, 2) or rows.src == blocks.size * blocks.src
-        pays = reduced.size * width <= 64 and rows.size >= fewest and is_long
+        pays = not gap and reduced.size * width <= 64 and rows.size >= fewest and is_long
     else:
         is_ragged = 1 < width < 4 * lanes and width % lanes != 0
-        pays = is_ragged and reduced.size <= min(32 * width, 200) and blocks.src <= SHARED_BLOCK_BYTES
+        is_small = reduced.size <= min(32 * width, 200) and blocks.src - gap <= SHARED_BLOCK_BYTES
+        pays = is_ragged and is_small and 0 <= gap < PAGE  # spare lanes read into the gaps
     return _SmallBlock(width, reduced.size if rows else 0) if pays else None
 
 

@@ -226,11 +226,11 @@ def scanner(scan: Scan) -> Callable[..., None]:
     @inline
     def lay_small_blocks(job: Job, src: int, buffer: int, lows: Any, highs: Any) -> None:
         """Spare lanes read on into what follows, and are overwritten by the next block."""
-        start, end = src, src + job.width // job.block_width * job.stride
+        start, last_block = src, src + (job.width // job.block_width - 1) * job.stride
         for x in range(0, job.width, job.block_width):
             first, start = start, start + job.stride
-            if start + step_bytes > end:  # a copy has room after it
-                move_bytes(buffer, first, job.stride)
+            if first + step_bytes > last_block:  # a copy has room after it
+                move_bytes(buffer, first, job.last_row + job.pitch)
                 first = buffer
             for column in range(0, job.block_width, lanes):
                 extremes, last = no_extremes(scan), first + column * size + job.last_row
