@@ -242,6 +242,15 @@ def test_is_right_on_rows_of_many_strips(rng, method, dtype):
         assert_right(src, (new_height, int(width * pick(rng, [0.15, 0.4, 0.8, 1.3]))), method=method)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+@pytest.mark.parametrize("channels", [1, 3, 4, 7, 20])
+def test_a_few_long_rows_give_the_bytes_that_they_have_among_many(rng, channels, dtype):
+    for height, method in product((1, 2, 5), ("lanczos", "area")):
+        src, width = noise(rng, (32, int(rng.integers(1500, 3000)), channels), dtype), int(rng.integers(60, 400))
+        shrink = partial(px.resize, method=method, border="constant", border_value=7, layout="HWC")
+        assert_same_bytes(shrink(src[:height], (height, width)), shrink(src, (32, width))[:height])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 @pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos"])
 def test_short_filters_give_the_same_bytes_in_strips_as_on_narrow_rows(rng, method, dtype):

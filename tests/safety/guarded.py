@@ -63,6 +63,13 @@ def resize(rng, width):
         )
 
 
+def few_rows(rng, width):
+    for dtype, channels in product(["uint8", "int8", "uint16", "float16", "float32", "float64"], [1, 3, 4, 7]):
+        height, pixels = pick(rng, [1, 2]), 8000 // channels + width
+        resize = partial(px.resize, size=(height, pixels // pick(rng, [3, 11])), method="lanczos", layout="HWC")
+        yield check(resize, noise(rng, (height, pixels, channels), dtype))
+
+
 def halving(rng, width):
     for dtype, channels in product(["uint8", "int16", "uint16", "float16", "float32", "float64"], [1, 2, 3, 4]):
         halve = partial(px.resize, size=(3, width), method="area")

@@ -1,14 +1,16 @@
 """The horizontal pass for any row: some rows are transposed into a tile, where the pass across lines can weigh them.
 
 rows -> tile of columns -> blend -> second tile -> rows
+
+Rows that would leave most of a tile empty are weighed where they lie.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...runtime.plan import aligned
 from ...simd.kinds import I64, unsigned
-from ...simd.language import native
+from ...simd.language import inline, native
 from ...simd.loops import overlapping
 from ...simd.ops import BLOCK, at
 from ...simd.records import Address, Block, read
@@ -37,6 +39,16 @@ class _Tiling(NamedTuple):
     chunk: int  # output pixels in a tile
     width: int  # elements that can be read in a source row
     second_tile: int
+    lanes: int  # the shortest line that the function takes and that holds a pixel
+
+
+@inline
+def blend_few_rows(plan: _Tiling, sources: Any, targets: Any, count: int, x: int) -> None:
+    """Each pixel is a line. Spare lanes spill into the next outputs, which are written afterwards."""
+    src_step, dst_step = plan.channels * plan.src_itemsize, plan.channels * plan.dst_itemsize
+    for row in range(count):
+        target = targets[row] + x * dst_step
+        call(plan.function, plan.taps, x, x + plan.chunk, sources[row], src_step, target, dst_step, plan.lanes)
 
 
 @native
@@ -51,8 +63,12 @@ def blend_transposed() -> Callable[..., None]:
         taps, channels, result = read(Taps, plan.taps), plan.channels, tile + plan.second_tile
         line, column_bytes = channels * plan.height, plan.height * plan.src_itemsize
         for x in overlapping(plan.outputs, plan.chunk):
-            inputs = (taps.first[x + plan.chunk - 1] + taps.length - taps.first[x]) * channels
-            inputs = max(inputs, BLOCK // plan.src_itemsize)
+            end, spill = (taps.first[x + plan.chunk - 1] + taps.length) * channels, plan.lanes - channels
+            has_room = end + spill <= plan.width and (x + plan.chunk) * channels + spill <= plan.outputs * channels
+            if count * plan.lanes <= line and has_room:
+                blend_few_rows(plan, sources, targets, count, x)
+                continue
+            inputs = max(end - taps.first[x] * channels, BLOCK // plan.src_itemsize)
             start = min(taps.first[x] * channels, plan.width - inputs)
             call(plan.src_transposer, TO_TILE, sources, plan.height, start, inputs, tile)
             origin, step = tile - start * column_bytes, channels * column_bytes
@@ -80,6 +96,7 @@ def transposed_stage(table: Table, how: Pass, pixels: int, channels: int) -> Sta
     transposers = transposer(unsigned(src_size)).address, transposer(unsigned(dst_size)).address
     taps = Block(taps_for(table, how))
     elements, tiles = (channels, src_size, dst_size), (*transposers, height, chunk)
-    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, reads // src_size, second_tile)
+    lanes = max(form.lanes, channels)
+    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, reads // src_size, second_tile, lanes)
     scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
     return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
