@@ -242,6 +242,19 @@ def test_is_right_on_rows_of_many_strips(rng, method, dtype):
         assert_right(src, (new_height, int(width * pick(rng, [0.15, 0.4, 0.8, 1.3]))), method=method)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_an_axis_may_keep_its_size(rng, method, dtype):
+    for _ in range(12):
+        src = noise(rng, (pick(rng, [1, 17]), side(rng, 90), side(rng, 90), pick(rng, [1, 3, 9])), dtype)
+        size = pick(rng, [(side(rng, 120), src.shape[2]), (src.shape[1], side(rng, 120))])
+        options = random_options(rng, method)
+        assert_right(src, size, "NHWC", **options)
+        for like in (None, "pillow"):
+            resize = partial(px.resize, size=size, layout="NHWC", like=like, **options)
+            assert_same_bytes(resize(np.asfortranarray(src)), resize(src))
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
 @pytest.mark.parametrize("channels", [1, 3, 4, 7, 20])
 def test_a_few_long_rows_give_the_bytes_that_they_have_among_many(rng, channels, dtype):

@@ -101,6 +101,8 @@ def is_vertical_first(recipe: Recipe, y: Axis, x: Axis) -> bool:
     """A peer's own order, or else whichever takes fewer steps. A horizontal pass pays for its shuffles too."""
     if recipe.peer:
         return recipe.peer == "pillow" and y.n > y.m and y.n - y.m > 2 * (x.n - x.m)
+    if recipe.itemsize <= 2 and x.keeps:  # its pass then only converts, and does so on the fewer rows
+        return y.n > y.m
     if recipe.itemsize <= 2 and _suits_lookups(recipe.itemsize, y, x):
         return False
     if y.taps <= 2 >= x.taps and y.n >= 1.1 * y.m and x.m <= x.n <= 4 * x.m:  # one loop then does both passes

@@ -156,6 +156,8 @@ def blend(form: Form) -> Callable[..., None]:
                     blend_line(taps, 2, whole, right - left, 0, 0)
                 elif is_plain(form, taps, output, 4):
                     blend_line(taps, 4, whole, right - left, 0, 0)
+                elif is_plain(form, taps, output, 1):
+                    blend_line(taps, 1, whole, right - left, 0, 0)
                 elif in_bands:
                     blend_bands(taps, whole, right - left)
                 else:

@@ -80,13 +80,18 @@ def _is_rare(form: Form) -> bool:
     return form.in_blocks or (form.src is I16 and form.sums is I32)
 
 
+def lines_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
+    form, outputs = how.form, len(table.first)
+    width, steps = max(channels, form.lanes), (channels * form.src.size, channels * form.dst.size)
+    plan = _Lines(blend(form).address, Block(taps_for(table, how)), outputs, *steps, width)
+    reads, writes = (pixels - 1) * channels + width, (outputs - 1) * channels + width
+    return Stage(blend_as_lines().address, Block(plan), reads * form.src.size, writes * form.dst.size)
+
+
 def pixels_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
     form, outputs = how.form, len(table.first)
     if _is_rare(form):
-        width, steps = max(channels, form.lanes), (channels * form.src.size, channels * form.dst.size)
-        plan = _Lines(blend(form).address, Block(taps_for(table, how)), outputs, *steps, width)
-        reads, writes = (pixels - 1) * channels + width, (outputs - 1) * channels + width
-        return Stage(blend_as_lines().address, Block(plan), reads * form.src.size, writes * form.dst.size)
+        return lines_stage(table, how, pixels, channels)
     lanes = pixel_lanes(form, channels)
     args = Block(_Pixels(Block(taps_for(table, how)), channels, outputs))
     reads, writes = pixels * channels * form.src.size, outputs * channels * form.dst.size

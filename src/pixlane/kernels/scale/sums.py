@@ -223,7 +223,9 @@ def adding(form: Form) -> Callable[..., Any]:
         Otherwise it adds the taps some[0]..some[1], of which the first has an even number and lies at `offset`.
         """
         weights, (begin, end) = at(taps.weights, weight_kind) + output * taps.stride, some
-        if plain:
+        if plain == 1:  # an axis that keeps its size
+            sums = add_taps(form, sums, weights, lines, offset, step, 1, True)
+        elif plain:
             sums = add_taps(form, sums, weights, lines, offset, step, 2, True)
             if plain == 4:
                 sums = add_taps(form, sums, weights + 2, lines, offset + 2 * step, step, 2, True)

@@ -63,6 +63,11 @@ def _pairs_up(table: Table) -> bool:
     return bool((table.weights == 0.5).all()) and np.array_equal(table.first, 2 * np.arange(len(table.first)))
 
 
+def _changes_nothing(table: Table) -> bool:
+    is_plain = table.taps == 1 and bool((table.weights == 1).all()) and not table.outside.any()
+    return is_plain and np.array_equal(table.first, np.arange(len(table.first)))
+
+
 @dataclass(frozen=True, eq=False)
 class Traits:
     """They are rounded up so that many axes have equal ones, and those are one object."""
@@ -80,13 +85,14 @@ _traits = lru_cache(1024)(Traits)
 class Axis:
     """A sampling with its table. Plans share it. It has a grade if `is_graded`."""
 
-    __slots__ = ("inputs", "m", "n", "nbytes", "picks", "sampling", "table", "taps", "traits")
+    __slots__ = ("inputs", "keeps", "m", "n", "nbytes", "picks", "sampling", "table", "taps", "traits")
 
     def __init__(self, sampling: Sampling, is_graded: bool) -> None:
         n, m, table = sampling.n, sampling.m, sampling.table()
         self.sampling, self.n, self.m, self.table = sampling, n, m, table
         self.taps, self.nbytes = table.taps, table.nbytes
         self.picks = isinstance(table, Picks)
+        self.keeps = n == m and _changes_nothing(table)
         self.inputs = inputs = min(n, m * table.taps)  # about how many are read
         reads = READS[bisect_left(READS, inputs / m, hi=len(READS) - 1)]
         halves = n == 2 * m > 2 == table.taps and _pairs_up(table)

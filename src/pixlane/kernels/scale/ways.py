@@ -16,6 +16,7 @@ from .blend import blend
 from .horizontal import HORIZONTAL_PASSES, RowJob
 from .one_pass import Passes, in_one_pass
 from .pipeline import MAX_BLOCK, Line
+from .pixels import lines_stage
 from .traits import Axis
 from .weights import Table
 
@@ -59,13 +60,22 @@ def _without_gaps(job: RowJob, row: Row, is_in_place: bool) -> tuple[RowJob, Row
     return job._replace(table=packed, pixels=outputs * taps), wide, table.first
 
 
+def _for_same_width(job: RowJob) -> list[Stage]:
+    """The row is one deep pixel. Its pass changes the kind of its elements, or -0.0 to 0.0, or else nothing."""
+    form = job.how.form
+    if form.src is form.dst and not form.src.is_float:
+        return []
+    return [lines_stage(job.table.part(0, 1)[0], job.how, 1, job.pixels * job.channels)]
+
+
 def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     (axis, start, stop, origin), vertical_first, source = span, passes.vertical_first, ends.source
     table, inputs = axis.table.part(start, stop)
     job = RowJob(table, passes.across, len(inputs), source.channels)
     row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
     is_in_place = row.is_dense and not ends.decode
-    if is_in_place and (line := in_one_pass(job, passes)):
+    only_converts = axis.keeps and source.itemsize <= 2  # which is quicker as a pass of its own
+    if is_in_place and not only_converts and (line := in_one_pass(job, passes)):
         return Way([], line, [], offset, "corners")
 
     chosen, columns = choose(HORIZONTAL_PASSES, job), None
@@ -75,7 +85,8 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     reads_in_place = is_direct or (table.taps <= 2 and chosen.name != "transposed")
     if 2 * (stop - start) * table.taps < len(inputs) and not reads_in_place:
         job, row, columns = _without_gaps(job, row, is_in_place)
-    stage, down = chosen.function(job), passes.down
+    stages, down = _for_same_width(job) if axis.keeps else [chosen.function(job)], passes.down
+    first, after = ([], stages) if vertical_first else (stages, [])
     width = max((job.pixels if vertical_first else stop - start) * source.channels, down.lanes)
     line = Line(blend(down).address, width, width * down.src.size, width * down.dst.size)
 
@@ -83,10 +94,9 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     if ends.decode and offset:  # a decoded row cannot be entered in the middle
         row, offset = source, 0
         columns = inputs.start + (np.arange(len(inputs)) if columns is None else columns)
-    if columns is not None or not row.is_dense or row.size < (line.reads if vertical_first else stage.reads):
+    if columns is not None or not row.is_dense or row.size < (first[0].reads if first else line.reads):
         before.append(pick_stage(row, columns))
-    after = [stage] if vertical_first else []
-    return Way(before if vertical_first else [*before, stage], line, after, offset, chosen.name)
+    return Way(before + first, line, after, offset, "pixels" if axis.keeps else chosen.name)
 
 
 def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
