@@ -188,6 +188,7 @@ def sweep():
     for dtype, size in product(["uint8", "float32"], [(200, 660), (800, 660), (520, 250)]):  # one axis keeps its size
         yield jobs.resize(noise((520, 660, 3), dtype), size, "bicubic")
     yield jobs.resize(noise((2, 9000, 3), "float32"), (2, 700), "area")
+    yield jobs.resize(noise((2, 32, 1, 4000), "float32"), (1, 1500), "bilinear", True, "NCHW")
     yield jobs.resize(noise((1080, 1920, 3), "uint8"), (540, 960), "area")
     yield jobs.resize(noise((2400, 3200, 1), "uint8"), (8, 9), "lanczos")
     for dtype, source in [("uint8", (3000, 4000, 3)), ("float32", (1500, 2000, 3))]:  # beyond the caches

@@ -255,6 +255,17 @@ def test_an_axis_may_keep_its_size(rng, method, dtype):
             assert_same_bytes(resize(np.asfortranarray(src)), resize(src))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize("method", METHODS)
+def test_low_planes_that_keep_their_height_give_the_bytes_of_each_alone(rng, method, dtype):
+    for height, like in product((1, 3), (None, "pillow", "opencv")):
+        src, size = noise(rng, (3, 5, height, 700 + side(rng, 900)), dtype), (height, side(rng, 2500))
+        resize = partial(px.resize, size=size, method=method, like=like)
+        want = np.array([[resize(plane) for plane in image] for image in src])
+        for part in (np.s_[:], np.s_[:, 1:], np.s_[::-1, ::-1, ::-1], np.s_[::2, :1]):
+            assert_same_bytes(resize(src[part], layout="NCHW"), want[part])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
 @pytest.mark.parametrize("channels", [1, 3, 4, 7, 20])
 def test_a_few_long_rows_give_the_bytes_that_they_have_among_many(rng, channels, dtype):

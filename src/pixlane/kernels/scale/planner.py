@@ -12,15 +12,17 @@ from ..rows.copy import copy_step
 from ..rows.pick import MANY_PLANES, are_dense
 from ..rows.planar import travel_together
 from ..rows.stage import Row
+from ..rows.walk import Dim, merged
 from .halves import axes_for, halves_for
 from .info import Recipe, recipe_for
-from .pipeline import Pipe, scratch_for, shared_step
+from .pipeline import MAX_BLOCK, Pipe, scratch_for, shared_step
 from .planes import plan_planes
 from .traits import Axis
 from .ways import Ends, Span
 from .weights import Sampling
 
 DEEP = 32  # channels; fewer are quicker looked up for each plane than transposed after an enlargement
+MOST_STACKED = 1 << 20  # rows; each takes a place in a table
 
 
 def _pays_to_turn(y: Span, x: Span) -> bool:
@@ -38,31 +40,62 @@ def _keeps_all(span: Span) -> bool:
     return axis.picks and np.array_equal(axis.table.first[start:stop], np.arange(origin, origin + stop - start))
 
 
-def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
-    """Plan checked arguments. `dst` holds just the outputs of the two spans."""
-    result, row, size = Spec(dst.shape, dst.strides, dst.dtype), layout.index("H"), dst.dtype.itemsize
+def _stacked(recipe: Recipe, src: Any, dst: Any, row: int, y: Span, x: Span) -> tuple[Spec, Spec, Span] | None:
+    """Low planes that keep their height, as one plane of all their rows. The loops take up to 32 rows at a time."""
+    axis, start, _, origin = y
+    if not axis.keeps or start != origin or dst.shape[row] >= MAX_BLOCK:
+        return None
+    rows = merged(Dim(dst.shape[index], src.strides[index], dst.strides[index]) for index in range(row, -1, -1))
+    if len(rows) != 1 or not dst.shape[row] < (count := rows[0].size) <= MOST_STACKED:
+        return None
+    stack, _ = axes_for(recipe, (count, x[0].n), (count, x[0].m))
+    source, result = (
+        Spec((count, *array.shape[row + 1 :]), (pitch, *array.strides[row + 1 :]), array.dtype)
+        for array, pitch in ((src, rows[0].src), (dst, rows[0].dst))
+    )
+    return (source, result, (stack, 0, count, 0)) if stack.keeps else None
+
+
+def _go_together(src: Any, dst: Any, layout: str) -> bool:
+    """Whether a row holds all the channels, and not just one."""
+    _, channels, _, width = as_nchw(dst.shape, layout, 1)
+    (_, src_c, _, src_w), (_, dst_c, _, dst_w) = as_nchw(src.strides, layout, 0), as_nchw(dst.strides, layout, 0)
+    pixel = channels, dst.dtype.itemsize
+    return channels > 1 and travel_together(Row(width, *pixel, src_w, src_c), Row(width, *pixel, dst_w, dst_c), DEEP)
+
+
+def _plan_pipe(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span, together: bool, result: Spec) -> Plan:
+    row, size = layout.index("H"), dst.dtype.itemsize
     (batch, channels, height, width), src_width = as_nchw(dst.shape, layout, 1), src.shape[row + 1]
     src_n, src_c, src_h, src_w = as_nchw(src.strides, layout, 0)
     dst_n, dst_c, dst_h, dst_w = as_nchw(dst.strides, layout, 0)
-    if not batch * channels:
-        return Plan([], result)
-    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
-        return Plan((copy_step(dst),), result, name="nearest")
-    rows = Row(width, channels, size, src_w, src_c), Row(width, channels, size, dst_w, dst_c)
-    is_together = channels > 1 and travel_together(*rows, DEEP)
-    planes, depth = (1, channels) if is_together else (channels, 1)
-    if batch * planes >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
-        return plan
+    planes, depth = (1, channels) if together else (channels, 1)
     if is_turned := 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x):
         y, x, height, width, src_width = x, y, width, height, src.shape[row]
         src_h, src_w, dst_h, dst_w = src_w, src_h, dst_w, dst_h
-    source = Row(src_width, depth, size, src_w, src_c if is_together else 0)
-    target = Row(width, depth, size, dst_w, dst_c if is_together else 0)
+    source = Row(src_width, depth, size, src_w, src_c if together else 0)
+    target = Row(width, depth, size, dst_w, dst_c if together else 0)
     across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target), is_turned)
     offset = across.offset + down.start * src_h
     pipe = Pipe(0, offset, src_h, across.block, down.block, 0, dst_h, height, across.route.block)
     step = shared_step(pipe, batch, planes, (src_n, src_c, dst_n, dst_c), nanoseconds)
     return Plan((step,), result, scratch_for(across.route, down.vertical), name=across.name)
+
+
+def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span) -> Plan:
+    """Plan checked arguments. `dst` holds just the outputs of the two spans."""
+    result, row = Spec(dst.shape, dst.strides, dst.dtype), layout.index("H")
+    batch, channels, _, _ = as_nchw(dst.shape, layout, 1)
+    if not batch * channels:
+        return Plan([], result)
+    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
+        return Plan((copy_step(dst),), result, name="nearest")
+    is_together = _go_together(src, dst, layout)
+    if batch * (1 if is_together else channels) >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
+        return plan
+    if row and not (is_together and "C" in layout[:row]) and (stacked := _stacked(recipe, src, dst, row, y, x)):
+        (src, dst, y), layout = stacked, layout[row:]
+    return _plan_pipe(src, dst, recipe, layout, y, x, is_together, result)
 
 
 @Remembered
