@@ -77,6 +77,17 @@ def test_is_right_where_a_pass_has_too_many_taps_for_integers(rng, border, metho
             assert np.all(px.resize(np.full(shape, value, dtype), size, **options | {"border_value": value}) == value)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("height", [2, 4])
+def test_float64_sums_fill_a_row_of_bytes_wherever_it_starts(rng, height, dtype):
+    options = {"method": "bicubic", "border": "replicate", "coordinates": "asymmetric", "layout": "HWC"}
+    src = noise(rng, (height, 1500, 44), dtype)
+    want = reference.rounded(reference.resize(src, (9, 3), **options), dtype)
+    for offset in range(32):
+        out = np.full(offset + want.size, 20, dtype)[offset:].reshape(want.shape)
+        assert np.abs(px.resize(src, (9, 3), out=out, **options) - want).max() <= 1
+
+
 @pytest.mark.parametrize("method", METHODS[1:])
 @pytest.mark.parametrize("ratio", [0.7, 1.5, 2.9, 6.1, 12.3, 50, 131, 700])
 def test_is_right_on_the_pixels_that_rounded_weights_suit_least(method, ratio):

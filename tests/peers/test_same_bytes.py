@@ -68,6 +68,12 @@ def test_opencv(rng, options, flag):
         )
 
 
+def test_opencv_where_an_axis_keeps_its_size(rng):
+    for shape, size in [((70, 1), (51, 1)), ((70, 9), (51, 9)), ((1, 70), (1, 51)), ((9, 70), (9, 151))]:
+        src = noise(rng, (*shape, 4), "uint8")
+        assert_same_bytes(px.resize(src, size, like="opencv"), cv2.resize(src, size[::-1]))
+
+
 @pytest.mark.parametrize("method", ["bilinear", "bicubic"])
 @pytest.mark.parametrize("antialias", [False, True])
 @pytest.mark.parametrize("corners", [False, True])

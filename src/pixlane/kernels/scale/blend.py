@@ -96,13 +96,14 @@ def blend(form: Form) -> Callable[..., None]:
     wide_reads, wide_writes = 2 * lanes * src_size, 2 * lanes * dst_size
     has_room, has_bands = 2 * lanes * sum_size <= REGISTER_BYTES // 2, form.src is not I16 or form.sums is not I16
     band_step, band_lanes = (two_steps, 2 * lanes) if has_room else (one_step, lanes)
+    alignment = min(VECTOR, lanes * dst_size)  # one step must cover what is skipped to reach it
     most_new = MOST_NEW_LINES[src_size > 1]
     kept_bytes = KEPT_BYTES + 4 * lanes * sum_size + 64  # the last strip takes in what is too short for another
 
     @inline
     def blend_line(taps: Taps, plain: int, whole: _Band, width: int, soon: int, soon_lines: int) -> None:
         # Short of a cache line, a store that straddles two vectors' places takes up to five times as long.
-        x = skipped = (-whole.dst & VECTOR - 1) // dst_size if plain and VECTOR < 64 and width >= 8 * lanes else 0
+        x = skipped = (-whole.dst & alignment - 1) // dst_size if plain and VECTOR < 64 and width >= 8 * lanes else 0
         while has_room and x + 2 * lanes <= width:
             for k in range(soon_lines):
                 prefetch(soon + k * whole.step + x * src_size, wide_reads)

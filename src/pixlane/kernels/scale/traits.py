@@ -92,9 +92,10 @@ class Axis:
         self.sampling, self.n, self.m, self.table = sampling, n, m, table
         self.taps, self.nbytes = table.taps, table.nbytes
         self.picks = isinstance(table, Picks)
-        self.keeps = n == m and _changes_nothing(table)
+        is_opencvs = type(sampling) is OpenCvPair  # its passes have a fixed order, even where one changes nothing
+        self.keeps = n == m and not is_opencvs and _changes_nothing(table)
         self.inputs = inputs = min(n, m * table.taps)  # about how many are read
         reads = READS[bisect_left(READS, inputs / m, hi=len(READS) - 1)]
         halves = n == 2 * m > 2 == table.taps and _pairs_up(table)
         grade = _grade_of(table) if is_graded else None
-        self.traits = _traits(table.taps, reads, halves, type(sampling) is OpenCvPair, grade)
+        self.traits = _traits(table.taps, reads, halves, is_opencvs, grade)
