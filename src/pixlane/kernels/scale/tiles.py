@@ -5,6 +5,7 @@ rows -> tile of columns -> blend -> second tile -> rows
 Rows that would leave most of a tile empty are weighed where they lie.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -24,28 +25,31 @@ from .weights import Table
 
 MAX_ROWS = 32
 TILE_BYTES = 16 << 10  # the tile and the rows that feed it should share the L1 cache
+WIDEST_BUNDLE = 8  # bytes; each doubling saves a round of shuffles
 
 
 class _Tiling(NamedTuple):
     function: int
     taps: Address
     outputs: int
-    channels: int
-    src_itemsize: int
+    bundles: int  # in a pixel; each is some channels that are transposed as one element
+    src_itemsize: int  # of a bundle, as is the next
     dst_itemsize: int
     src_transposer: int
     dst_transposer: int
     height: int  # rows in a tile
     chunk: int  # output pixels in a tile
-    width: int  # elements that can be read in a source row
+    width: int  # bundles that can be read in a source row
     second_tile: int
+    line: int  # the elements of one pixel of all rows
     lanes: int  # the shortest line that the function takes and that holds a pixel
+    spill: int  # bundles by which that is longer than a pixel
 
 
 @inline
 def blend_few_rows(plan: _Tiling, sources: Any, targets: Any, count: int, x: int) -> None:
     """Each pixel is a line. Spare lanes spill into the next outputs, which are written afterwards."""
-    src_step, dst_step = plan.channels * plan.src_itemsize, plan.channels * plan.dst_itemsize
+    src_step, dst_step = plan.bundles * plan.src_itemsize, plan.bundles * plan.dst_itemsize
     for row in range(count):
         target = targets[row] + x * dst_step
         call(plan.function, plan.taps, x, x + plan.chunk, sources[row], src_step, target, dst_step, plan.lanes)
@@ -60,21 +64,21 @@ def blend_transposed() -> Callable[..., None]:
         for row in range(plan.height):  # past `count`, the last row is simply done again
             sources[row] = src + at(rows, I64)[min(row, count - 1)] * src_pitch
             targets[row] = dst + min(row, count - 1) * dst_pitch
-        taps, channels, result = read(Taps, plan.taps), plan.channels, tile + plan.second_tile
-        line, column_bytes = channels * plan.height, plan.height * plan.src_itemsize
+        taps, bundles, result = read(Taps, plan.taps), plan.bundles, tile + plan.second_tile
+        src_column, dst_column = plan.height * plan.src_itemsize, plan.height * plan.dst_itemsize
         for x in overlapping(plan.outputs, plan.chunk):
-            end, spill = (taps.first[x + plan.chunk - 1] + taps.length) * channels, plan.lanes - channels
-            has_room = end + spill <= plan.width and (x + plan.chunk) * channels + spill <= plan.outputs * channels
-            if count * plan.lanes <= line and has_room:
+            end = (taps.first[x + plan.chunk - 1] + taps.length) * bundles
+            room = min(plan.width - end, (plan.outputs - x - plan.chunk) * bundles)
+            if count * plan.lanes <= plan.line and plan.spill <= room:
                 blend_few_rows(plan, sources, targets, count, x)
                 continue
-            inputs = max(end - taps.first[x] * channels, BLOCK // plan.src_itemsize)
-            start = min(taps.first[x] * channels, plan.width - inputs)
+            inputs = max(end - taps.first[x] * bundles, BLOCK // plan.src_itemsize)
+            start = min(taps.first[x] * bundles, plan.width - inputs)
             call(plan.src_transposer, TO_TILE, sources, plan.height, start, inputs, tile)
-            origin, step = tile - start * column_bytes, channels * column_bytes
-            call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, line * plan.dst_itemsize, line)
-            outputs = max(plan.chunk * channels, SPAN // plan.dst_itemsize)
-            call(plan.dst_transposer, FROM_TILE, targets, plan.height, x * channels, outputs, result)
+            origin, step = tile - start * src_column, bundles * src_column
+            call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, bundles * dst_column, plan.line)
+            outputs = max(plan.chunk * bundles, SPAN // plan.dst_itemsize)
+            call(plan.dst_transposer, FROM_TILE, targets, plan.height, x * bundles, outputs, result)
 
     return stage
 
@@ -93,10 +97,11 @@ def transposed_stage(table: Table, how: Pass, pixels: int, channels: int) -> Sta
     reads = max(pixels * channels * src_size, BLOCK)
     writes = max(outputs * channels * dst_size, SPAN)
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
-    transposers = transposer(unsigned(src_size)).address, transposer(unsigned(dst_size)).address
-    taps = Block(taps_for(table, how))
-    elements, tiles = (channels, src_size, dst_size), (*transposers, height, chunk)
-    lanes = max(form.lanes, channels)
-    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, reads // src_size, second_tile, lanes)
+    bundle, lanes = math.gcd(channels, WIDEST_BUNDLE // max(src_size, dst_size)), max(form.lanes, channels)
+    sizes = bundle * src_size, bundle * dst_size
+    elements = channels // bundle, *sizes, *[transposer(unsigned(size)).address for size in sizes]
+    tiles, lines = (height, chunk, reads // sizes[0], second_tile), (channels * height, lanes)
+    taps, spill = Block(taps_for(table, how)), (lanes - channels) // bundle
+    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, *lines, spill)
     scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
     return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
