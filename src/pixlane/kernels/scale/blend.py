@@ -125,20 +125,27 @@ def blend(form: Form) -> Callable[..., None]:
                 band_step(taps, 0, band, min(x, width - band_lanes), kept + x * sum_size)
 
     @inline
-    def blend_tile(taps: Taps, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int) -> None:
-        """Lines of three steps, as in a tile of RGB. They are too short to hide the choices that `entry` makes."""
+    def blend_short(
+        steps: int, taps: Taps, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int
+    ) -> None:
+        """Lines of one step or three, as in a tile of grey or RGB, cannot hide the choices that `entry` makes."""
         for output in range(begin, end):
             line, target = src + taps.first[output] * src_step, dst + (output - begin) * dst_step
             whole = _Band(output, 0, taps.length, line, src_step, target)
-            if has_room_for_three:
+            if steps == 1:
+                one_step(taps, 0, whole, 0, 0)
+            elif has_room_for_three:
                 three_steps(taps, 0, whole, 0, 0)
             else:
                 blend_line(taps, 0, whole, 3 * lanes, 0, 0)
 
     def entry(args: int, begin: int, end: int, src: int, src_step: int, dst: int, dst_step: int, width: int) -> None:
         taps, left = read(Taps, args), 0
+        if width == lanes:
+            blend_short(1, taps, begin, end, src, src_step, dst, dst_step)
+            return
         if width == 3 * lanes and taps.length > 4:
-            blend_tile(taps, begin, end, src, src_step, dst, dst_step)
+            blend_short(3, taps, begin, end, src, src_step, dst, dst_step)
             return
         is_steep = taps.length > most_new and taps.first[end - 1] - taps.first[begin] > most_new * (end - 1 - begin)
         is_crowded = VECTOR < 64 and taps.length > BAND_TAPS and crowds_one_set(src_step)
