@@ -189,6 +189,8 @@ def sweep():
         yield jobs.resize(noise((520, 660, 3), dtype), size, "bicubic")
     yield jobs.resize(noise((2, 9000, 3), "float32"), (2, 700), "area")
     yield jobs.resize(noise((2, 32, 1, 4000), "float32"), (1, 1500), "bilinear", True, "NCHW")
+    for source, size in [((9000, 1, 1), (14000, 1)), ((9000, 6, 1), (7000, 6)), ((9000, 12, 1), (11000, 2))]:  # thin
+        yield jobs.resize(noise(source, "float32"), size, "bilinear", False)
     yield jobs.resize(noise((1080, 1920, 3), "uint8"), (540, 960), "area")
     yield jobs.resize(noise((2400, 3200, 1), "uint8"), (8, 9), "lanczos")
     for dtype, source in [("uint8", (3000, 4000, 3)), ("float32", (1500, 2000, 3))]:  # beyond the caches

@@ -266,6 +266,27 @@ def test_an_axis_may_keep_its_size(rng, method, dtype):
             assert_same_bytes(resize(np.asfortranarray(src)), resize(src))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize("method", METHODS)
+def test_thin_pictures_give_the_bytes_that_they_have_among_many_channels(rng, method, dtype):
+    for (width, new_width), channels in product([(1, 1), (2, 2), (7, 7), (31, 31), (13, 1), (3, 4)], (1, 3)):
+        src, size = noise(rng, (side(rng, 900), width, 32), dtype), (63 + side(rng, 900), new_width)
+        options = {"antialias": pick(rng, [False, True]), "border": pick(rng, [None, "constant"]), "border_value": 7}
+        resize = partial(px.resize, size=size, method=method, layout="HWC", **options)
+        want, thin = resize(src)[..., :channels], src[..., :channels].copy()
+        for view in (thin, np.tile(thin, (1, 2, 1))[:, :width], thin[::-1].copy()[::-1]):
+            assert_same_bytes(resize(view), want)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize("method", METHODS)
+def test_one_row_of_deep_pixels_gives_the_bytes_that_it_has_in_a_batch(rng, method, dtype):
+    for width, new_width in [(50, 130), (130, 50), (9, 1), (1, 9)]:
+        src = noise(rng, (2, 1, width, 63 + side(rng, 100)), dtype)
+        resize = partial(px.resize, size=(1, new_width), method=method, layout="NHWC")
+        assert_same_bytes(resize(src[:1]), resize(src)[:1])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
 @pytest.mark.parametrize("method", METHODS)
 def test_low_planes_that_keep_their_height_give_the_bytes_of_each_alone(rng, method, dtype):

@@ -70,6 +70,15 @@ def few_rows(rng, width):
         yield check(resize, noise(rng, (height, pixels, channels), dtype))
 
 
+def thin(rng, width):
+    for dtype, channels in product(["uint8", "int8", "uint16", "float16", "float32", "float64"], [1, 2, 3, 4]):
+        pixels, method = 1 + width % 9, pick(rng, ["bilinear", "lanczos"])
+        size = 64 + width, pick(rng, [pixels, pixels, 1, 3])
+        yield check(
+            partial(px.resize, size=size, method=method), noise(rng, (rng.integers(1, 200), pixels, channels), dtype)
+        )
+
+
 def halving(rng, width):
     for dtype, channels in product(["uint8", "int16", "uint16", "float16", "float32", "float64"], [1, 2, 3, 4]):
         halve = partial(px.resize, size=(3, width), method="area")

@@ -13,7 +13,7 @@ import pixlane as px
 CHECKED_HEAP = {"PYTHONMALLOC": "debug"}
 
 
-RESIZES = ["resize", "few_rows", "halving", "stretches", "dots", "small_planes", "deep_planes", "rotated"]
+RESIZES = ["resize", "few_rows", "thin", "halving", "stretches", "dots", "small_planes", "deep_planes", "rotated"]
 
 
 @pytest.mark.parametrize("family", [*RESIZES, "roi_align", "elementwise", "borders", "preprocess"])

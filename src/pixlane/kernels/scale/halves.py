@@ -88,13 +88,13 @@ def _passes(recipe: Recipe, y: Traits, x: Traits, vertical_first: bool, is_turne
     return _BothPasses(Passes(across, vertical_first, down.form, square, reads, y.halves and x.halves), down)
 
 
-def completed(way: Way, ends: Ends, height: int) -> Across:
-    """With the stages that lead on to the target. `height` bounds the rows at a time."""
+def completed(way: Way, ends: Ends, heights: tuple[int, int]) -> Across:
+    """With the stages that lead on to the target. `heights` are as for `plan_route`."""
     before, line, after, offset, name = way
     after, target = [*after, *ends.ending], ends.target
     if (after[-1].writes if after else line.writes) > target.size or not target.is_dense:
         after.append(copy_stage(Row.dense(*target[:3]), None, target))
-    block = Block(route := plan_route(before, line, after, height))
+    block = Block(route := plan_route(before, line, after, heights))
     reading = CORNERS if name == "corners" else HELD if before else IN_PLACE
     work = sum([stage.reads + 2 * stage.writes for stage in (*before, *after)])
     tap_work = line.reads + line.writes
@@ -105,10 +105,10 @@ def completed(way: Way, ends: Ends, height: int) -> Across:
 
 
 @Remembered
-def _across(span: Span, passes: Passes | None, ends: Ends, height: int, repeats: bool) -> Across:
+def _across(span: Span, passes: Passes | None, ends: Ends, heights: tuple[int, int], repeats: bool) -> Across:
     axis, start, stop, origin = span
     way = by_filters(span, passes, ends) if passes else by_picking(axis.table.first[start:stop] - origin, ends, repeats)
-    half = completed(way, ends, height)
+    half = completed(way, ends, heights)
     return half._replace(nbytes=half.nbytes + uncached) if (uncached := _uncached(axis)) else half
 
 
@@ -144,7 +144,8 @@ def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = F
     else:
         one, two = (horizontal, vertical) if is_turned else (vertical, horizontal)
         passes, how, _ = _passes(recipe, one.traits, two.traits, is_vertical_first(recipe, one, two), is_turned)
-    across = _across(x, passes, ends, bottom - top if bottom - top < MAX_BLOCK else MAX_BLOCK, repeats)
+    height = min(bottom - top, MAX_BLOCK)
+    across = _across(x, passes, ends, (min(vertical.n, height * vertical.taps, MAX_BLOCK), height), repeats)
     down = _down(y, how, across.reading)
     work = across.work * down.rows + 0.6 * across.tap_work * down.taps
     needs_no_tables = passes and passes.halves and recipe.itemsize <= 2

@@ -211,8 +211,8 @@ def row_pitch(size: int) -> int:
     return (size + 63) & -64 | 64
 
 
-def plan_route(before: Sequence[Stage], line: Line, after: Sequence[Stage], height: int) -> Route:
-    """`height` bounds the rows at a time."""
+def plan_route(before: Sequence[Stage], line: Line, after: Sequence[Stage], heights: tuple[int, int]) -> Route:
+    """The `heights` of the source and the result bound the rows at a time."""
     function, argument, reads, writes = line
     own = block = refill = held_pitch = 0
     spare_size = max(writes, after[0].reads) if function and after else 0
@@ -222,12 +222,13 @@ def plan_route(before: Sequence[Stage], line: Line, after: Sequence[Stage], heig
             if index:
                 spare_size = max(spare_size, stages[index - 1].writes, stage.reads)
     if after:
-        block = min(max([stage.block for stage in after]), height)
+        block = max([stage.block for stage in after])
     if before:
         refill, held_pitch = max([stage.block for stage in before]), row_pitch(max(before[-1].writes, reads))
     spare, spare_pitch = aligned(own), row_pitch(spare_size)
     if max(spare_pitch, held_pitch) <= SHORT_PITCH:
-        block, refill = min(MAX_BLOCK, height) * bool(after), MAX_BLOCK * bool(before)
+        block, refill = MAX_BLOCK * bool(after), MAX_BLOCK * bool(before)
+    refill, block = min(refill, heights[0]), min(block, heights[1])
     spare_bytes = spare_pitch * max(block, refill * (len(before) > 1))
     held = spare + spare_bytes * min(max(len(before), len(after)), 3)
     chain = Block(*before, *after), len(before), len(after), function, argument

@@ -21,7 +21,7 @@ from .arithmetic import Arithmetic, arithmetic_for, is_vertical_first
 from .halves import NANOSECONDS_PER_BYTE, completed
 from .horizontal import HORIZONTAL_PASSES, RowJob
 from .info import Recipe
-from .pipeline import MAX_BLOCK, Line, Pipe, Vertical, shared_step
+from .pipeline import Line, Pipe, Vertical, shared_step
 from .tiles import transposed_stage
 from .ways import Ends, Span, Way, by_picking
 from .weights import Table
@@ -95,7 +95,7 @@ def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) 
         way = _by_filters(_table_of(y), _table_of(x), arithmetic, ends, source[1])
     else:
         return None
-    half, planes = completed(way, ends, min(count, MAX_BLOCK)), offsets_of(src.shape[:row], src.strides[:row])
+    half, planes = completed(way, ends, (count, count)), offsets_of(src.shape[:row], src.strides[:row])
     pipe = Pipe(0, 0, 1, half.block, Block(Vertical(0, 0, 1, planes)), 0, ends.target.size, count, half.route.block)
     step = shared_step(pipe, 1, 1, (0, 0, 0, 0), NANOSECONDS_PER_BYTE * half.work * count)
     return Plan((step,), dense(dst.shape, dst.dtype), half.route.held, name=way.name)

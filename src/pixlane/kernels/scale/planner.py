@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from ...runtime.caches import Remembered
 from ...runtime.checks import as_layout, as_nchw, as_size
 from ...runtime.plan import Plan, Spec, output
@@ -18,32 +16,17 @@ from .info import Recipe, recipe_for
 from .pipeline import MAX_BLOCK, Pipe, scratch_for, shared_step
 from .planes import plan_planes
 from .traits import Axis
-from .ways import Ends, Span
+from .turning import Side, course_for, keeps
+from .ways import Span
 from .weights import Sampling
 
 DEEP = 32  # channels; fewer are quicker looked up for each plane than transposed after an enlargement
 MOST_STACKED = 1 << 20  # rows; each takes a place in a table
 
 
-def _pays_to_turn(y: Span, x: Span) -> bool:
-    """A source whose columns are dense can be resized as it lies. It is then the result that must be transposed."""
-    down, across = y[0], x[0]
-    if down.traits.is_opencvs:  # it treats the edges of its two axes differently
-        return False
-    outputs = down.m * across.m
-    return down.n > 1 and 2 * outputs < down.inputs * across.inputs and 5 * outputs < down.n * across.n
-
-
-def _keeps_all(span: Span) -> bool:
-    """Whether each output is the input at its own place in the array."""
-    axis, start, stop, origin = span
-    return axis.picks and np.array_equal(axis.table.first[start:stop], np.arange(origin, origin + stop - start))
-
-
 def _stacked(recipe: Recipe, src: Any, dst: Any, row: int, y: Span, x: Span) -> tuple[Spec, Spec, Span] | None:
     """Low planes that keep their height, as one plane of all their rows. The loops take up to 32 rows at a time."""
-    axis, start, _, origin = y
-    if not axis.keeps or start != origin or dst.shape[row] >= MAX_BLOCK:
+    if not keeps(y) or dst.shape[row] >= MAX_BLOCK:
         return None
     rows = merged(Dim(dst.shape[index], src.strides[index], dst.strides[index]) for index in range(row, -1, -1))
     if len(rows) != 1 or not dst.shape[row] < (count := rows[0].size) <= MOST_STACKED:
@@ -65,19 +48,18 @@ def _go_together(src: Any, dst: Any, layout: str) -> bool:
 
 
 def _plan_pipe(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span, together: bool, result: Spec) -> Plan:
-    row, size = layout.index("H"), dst.dtype.itemsize
-    (batch, channels, height, width), src_width = as_nchw(dst.shape, layout, 1), src.shape[row + 1]
-    src_n, src_c, src_h, src_w = as_nchw(src.strides, layout, 0)
-    dst_n, dst_c, dst_h, dst_w = as_nchw(dst.strides, layout, 0)
-    planes, depth = (1, channels) if together else (channels, 1)
-    if is_turned := 0 < abs(src_h) < abs(src_w) and _pays_to_turn(y, x):
-        y, x, height, width, src_width = x, y, width, height, src.shape[row]
-        src_h, src_w, dst_h, dst_w = src_w, src_h, dst_w, dst_h
-    source = Row(src_width, depth, size, src_w, src_c if together else 0)
-    target = Row(width, depth, size, dst_w, dst_c if together else 0)
-    across, down, nanoseconds = halves_for(recipe, y, x, Ends(source, target), is_turned)
-    offset = across.offset + down.start * src_h
-    pipe = Pipe(0, offset, src_h, across.block, down.block, 0, dst_h, height, across.route.block)
+    row, (batch, channels, _, _) = layout.index("H"), as_nchw(dst.shape, layout, 1)
+    (src_n, src_c, _, _), (dst_n, dst_c, _, _) = as_nchw(src.strides, layout, 0), as_nchw(dst.strides, layout, 0)
+    planes, pixel = (1 if together else channels), (channels if together else 1, dst.dtype.itemsize)
+
+    def side(span: Span, axis: int) -> Side:
+        source = Row(src.shape[axis], *pixel, src.strides[axis], src_c if together else 0)
+        return Side(span, source, Row(dst.shape[axis], *pixel, dst.strides[axis], dst_c if together else 0))
+
+    (y, source, target), x, ends, is_turned = course_for(side(y, row), side(x, row + 1), batch * planes)
+    across, down, nanoseconds = halves_for(recipe, y, x, ends, is_turned)
+    rows = across.offset + down.start * source.pixel_stride, source.pixel_stride
+    pipe = Pipe(0, *rows, across.block, down.block, 0, target.pixel_stride, target.pixels, across.route.block)
     step = shared_step(pipe, batch, planes, (src_n, src_c, dst_n, dst_c), nanoseconds)
     return Plan((step,), result, scratch_for(across.route, down.vertical), name=across.name)
 
@@ -88,7 +70,8 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     batch, channels, _, _ = as_nchw(dst.shape, layout, 1)
     if not batch * channels:
         return Plan([], result)
-    if src.shape == dst.shape and not recipe.rescales and are_dense(src, dst) and _keeps_all(y) and _keeps_all(x):
+    only_picks = y[0].picks and x[0].picks and not recipe.rescales
+    if only_picks and keeps(y) and keeps(x) and src.shape == dst.shape and are_dense(src, dst):
         return Plan((copy_step(dst),), result, name="nearest")
     is_together = _go_together(src, dst, layout)
     if batch * (1 if is_together else channels) >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):

@@ -99,7 +99,12 @@ def transposed_stage(table: Table, how: Pass, pixels: int, channels: int) -> Sta
     second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
     bundle, lanes = math.gcd(channels, WIDEST_BUNDLE // max(src_size, dst_size)), max(form.lanes, channels)
     sizes = bundle * src_size, bundle * dst_size
-    elements = channels // bundle, *sizes, *[transposer(unsigned(size)).address for size in sizes]
+    elements = (
+        channels // bundle,
+        *sizes,
+        transposer(unsigned(sizes[0])).address,
+        transposer(unsigned(sizes[1])).address,
+    )
     tiles, lines = (height, chunk, reads // sizes[0], second_tile), (channels * height, lanes)
     taps, spill = Block(taps_for(table, how)), (lanes - channels) // bundle
     plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, *lines, spill)

@@ -1,5 +1,6 @@
 """Which stages and which vertical function take a row from the source to its resized form."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,13 +32,14 @@ class Ends(NamedTuple):
     """The rows that a resize starts from and ends in, and any stages that come first or last.
 
     `decode` makes rows like `source` out of another format. `ending` gets dense resized rows, and its
-    last stage writes rows like `target`.
+    last stage writes rows like `target`. If the pixels `are_rows` of an image, their size must compile no variant.
     """
 
     source: Row
     target: Row
     decode: Stage | None = None
     ending: tuple[Stage, ...] = ()
+    are_rows: bool = False
 
 
 class Way(NamedTuple):
@@ -60,12 +62,19 @@ def _without_gaps(job: RowJob, row: Row, is_in_place: bool) -> tuple[RowJob, Row
     return job._replace(table=packed, pixels=outputs * taps), wide, table.first
 
 
-def _for_same_width(job: RowJob) -> list[Stage]:
+def _for_same_width(job: RowJob) -> Stage | None:
     """The row is one deep pixel. Its pass changes the kind of its elements, or -0.0 to 0.0, or else nothing."""
     form = job.how.form
     if form.src is form.dst and not form.src.is_float:
-        return []
-    return [lines_stage(job.table.part(0, 1)[0], job.how, 1, job.pixels * job.channels)]
+        return None
+    return lines_stage(job.table.part(0, 1)[0], job.how, 1, job.pixels * job.channels)
+
+
+def _micro_kernel(axis: Axis, job: RowJob, ends: Ends) -> tuple[str, Callable[[RowJob], Stage | None]]:
+    if axis.keeps or ends.are_rows:
+        return "pixels", _for_same_width if axis.keeps else lambda job: lines_stage(*job)
+    name, _, function = choose(HORIZONTAL_PASSES, job)
+    return name, function
 
 
 def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
@@ -75,17 +84,17 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
     row, offset = Row(len(inputs), *source[1:]), (inputs.start - origin) * source.pixel_stride
     is_in_place = row.is_dense and not ends.decode
     only_converts = axis.keeps and source.itemsize <= 2  # which is quicker as a pass of its own
-    if is_in_place and not only_converts and (line := in_one_pass(job, passes)):
+    if is_in_place and not (only_converts or ends.are_rows) and (line := in_one_pass(job, passes)):
         return Way([], line, [], offset, "corners")
 
-    chosen, columns = choose(HORIZONTAL_PASSES, job), None
+    (name, stage_for), columns = _micro_kernel(axis, job, ends), None
     # Where most columns have no weight, the others are picked out first, unless they can be read in place.
     is_near = row.size < FARTHEST_RUNS * (stop - start)
-    is_direct = not vertical_first and (chosen.name == "neighbours" or (chosen.name == "runs" and is_near))
-    reads_in_place = is_direct or (table.taps <= 2 and chosen.name != "transposed")
+    is_direct = not vertical_first and (name == "neighbours" or (name == "runs" and is_near))
+    reads_in_place = is_direct or (table.taps <= 2 and name != "transposed")
     if 2 * (stop - start) * table.taps < len(inputs) and not reads_in_place:
         job, row, columns = _without_gaps(job, row, is_in_place)
-    stages, down = _for_same_width(job) if axis.keeps else [chosen.function(job)], passes.down
+    stages, down = [stage] if (stage := stage_for(job)) else [], passes.down
     first, after = ([], stages) if vertical_first else (stages, [])
     width = max((job.pixels if vertical_first else stop - start) * source.channels, down.lanes)
     line = Line(blend(down).address, width, width * down.src.size, width * down.dst.size)
@@ -96,7 +105,7 @@ def by_filters(span: Span, passes: Passes, ends: Ends) -> Way:
         columns = inputs.start + (np.arange(len(inputs)) if columns is None else columns)
     if columns is not None or not row.is_dense or row.size < (first[0].reads if first else line.reads):
         before.append(pick_stage(row, columns))
-    return Way(before + first, line, after, offset, "pixels" if axis.keeps else chosen.name)
+    return Way(before + first, line, after, offset, name)
 
 
 def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
