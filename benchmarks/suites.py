@@ -219,7 +219,7 @@ def sweep():
     deep = noise((1, 56, 56, 64), "float32")
     for size in [(28, 28), (112, 112)]:
         yield jobs.resize(deep.transpose(0, 3, 1, 2), size, "bilinear", False, "NCHW")
-    for images in (tiny := noise((256, 28, 28, 3), "uint8"), list(tiny)):
+    for images in (tiny := noise((256, 28, 28, 3), "uint8"), list(tiny), list(tiny[:8])):
         yield jobs.preprocess_batch(images, (32, 32))
     yield jobs.roi_align(noise((1, 200, 300, 3), "float32"), "NHWC", 30, 64, 0)
     yield jobs.roi_align(noise((2, 256, 100, 36), "float32"), "NCHW", 120, 1, 1)

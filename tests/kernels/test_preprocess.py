@@ -154,6 +154,19 @@ def test_pad_fills_with_zero_after_normalizing_and_gives_the_mask(rng):
     assert not (batch.values * (1 - batch.mask[:, None])).any()
 
 
+@pytest.mark.parametrize("count", [2, 500])
+def test_a_repeated_list_is_read_and_checked_afresh(rng, count):
+    pre = px.Preprocess((6, 5), layout="NHWC", dtype="uint8", order="bgr")
+    for _ in range(4):
+        stack = noise(rng, (count, 6, 5, 3), "uint8")
+        want = stack[::-1, ..., ::-1].copy()
+        assert_same_bytes(pre(list(stack[::-1])), want)
+        assert_same_bytes(pre(list(stack[::-1]), out=np.empty_like(stack)), want)
+        assert_same_bytes(pre(list(stack[::-1]), out=stack), want)
+    with pytest.raises(TypeError, match=rf"images\[{count - 1}\] has dtype int8"):
+        pre([*stack[1:], stack[0].view(np.int8)])
+
+
 def test_out_may_overlap_the_image(rng):
     pre, buffer = (
         px.Preprocess((40, 50), layout="NHWC", dtype="uint8", order="bgr"),

@@ -25,7 +25,7 @@ from ..runtime.tracing import traceable
 from ..simd.records import Block
 from .fits import Fit, Size
 from .geometry import Geometry
-from .sources import YUV_SOURCES, Image, as_image
+from .sources import YUV_SOURCES, Image, as_image, as_images
 
 LARGE_BYTES = 32 << 20  # more than most last-level caches hold
 
@@ -170,11 +170,8 @@ def _kind_of(image: Image) -> tuple[Any, ...]:
     return source, *[(plane.shape, plane.strides) for plane in planes]
 
 
-def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size], out: Any) -> Plan:
-    """The plan for one or more images, resized to `sizes`. Its arrays are all their planes, and then `out`."""
-    kind = _kind_of(images[0])
-    if all(_kind_of(image) == kind for image in images[1:]):
-        return _plan_alike(settings, images[0], sizes[0], out, None)
+def _plan_apart(settings: Settings, images: Sequence[Image], sizes: Sequence[Size], out: Any) -> Plan:
+    """A pipe for each image."""
     one, batch_stride = Spec((1, *out.shape[1:]), (0, *out.strides[1:]), out.dtype), out.strides[0]
     places, is_large = dict[tuple[str, Size], _Placement](), _is_large(out)
     pipes, borders, operand, scratch, nanoseconds = [], [], 0, 0, 0.0
@@ -189,6 +186,24 @@ def plan_batch(settings: Settings, images: Sequence[Image], sizes: Sequence[Size
         operand, scratch, nanoseconds = operand + len(planes), max(scratch, end), nanoseconds + duration
     steps = separate_step(pipes, operand, nanoseconds), *[step._replace(operand=operand) for step in borders]
     return Plan(steps, Spec(out.shape, out.strides, out.dtype), scratch)
+
+
+def plan_batch(settings: Settings, images: Sequence[Image], out: Any) -> Plan:
+    """The plan for checked images. Its arrays are all their planes, and then `out`."""
+    sizes, frame = settings.fit.sizes([planes[0].shape[:2] for _, planes in images])
+    out = output("out", out, settings.shape(len(images), frame), settings.normalization.dtype)
+    if not images:
+        return Plan([], Spec(out.shape, out.strides, out.dtype))
+    kind = _kind_of(images[0])
+    if all(_kind_of(image) == kind for image in images[1:]):
+        return _plan_alike(settings, images[0], sizes[0], out, None)
+    return _plan_apart(settings, images, sizes, out)
+
+
+def plan_list(*arguments: Any) -> Plan:
+    """The planner for the arrays (*images, out) and the options (settings, source), which is not YUV."""
+    *images, out, settings, source = arguments
+    return plan_batch(settings, as_images(images, source, None), out)
 
 
 def plan_stack(stack: Any, out: Any, settings: Settings, source: str) -> Plan:
@@ -206,4 +221,4 @@ def plan_image(*arguments: Any) -> Plan:
     as_layout(None, planes[0].shape, "images")
     size = settings.fit.resized(planes[0].shape[:2])
     out = output("out", out, settings.shape(1, settings.fit.frame([size])), settings.normalization.dtype)
-    return plan_batch(settings, [(source, tuple(planes))], [size], out)
+    return _plan_alike(settings, (source, tuple(planes)), size, out, None)

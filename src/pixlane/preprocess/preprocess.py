@@ -7,13 +7,24 @@ import numpy as np
 
 from ..kernels.scale.info import make_recipe
 from ..runtime import dispatch
-from ..runtime.checks import as_array, as_size, check_output, check_writable, frozen, one_of
+from ..runtime.checks import as_array, as_size, check_writable, frozen, one_of
 from . import presets
 from .fits import Fit
 from .geometry import Geometry
-from .planner import Settings, plan_batch, plan_image, plan_stack
+from .planner import Settings, plan_batch, plan_image, plan_list, plan_stack
 from .settings import colours_of, fill_for, normalization_for
-from .sources import PIXEL_SHAPES, YUV_SOURCES, Image, as_image, as_images, cropped, decodable, is_plain, is_stack
+from .sources import (
+    PIXEL_SHAPES,
+    YUV_SOURCES,
+    Image,
+    are_arrays,
+    as_image,
+    as_images,
+    cropped,
+    decodable,
+    is_plain,
+    is_stack,
+)
 
 
 class Batch(NamedTuple):
@@ -162,11 +173,15 @@ class Preprocess:
 
     def __call__(self, images: Any, out: np.ndarray | None = None) -> np.ndarray:
         """The batch for one image or a list. An image is a uint8 array, a Pillow image or a path."""
-        if is_plain(images, self._options[1]):
-            return dispatch.call(plan_image, self._options, (images, out))
-        if self._options[1] in PIXEL_SHAPES and is_stack(images) and len(stack := as_array("images", images)):
+        source = self._options[1]
+        lone = images[0] if type(images) is list and len(images) == 1 else images
+        if is_plain(lone, source):
+            return dispatch.call(plan_image, self._options, (lone, out))
+        if source in PIXEL_SHAPES and are_arrays(images):
+            return dispatch.call(plan_list, self._options, (*images, out))
+        if source in PIXEL_SHAPES and is_stack(images) and len(stack := as_array("images", images)):
             return dispatch.call(plan_stack, self._options, (stack, out))
-        found = self._readable(as_images(images, self._options[1], out))
+        found = self._readable(as_images(images, source, out))
         if len(found) == 1:  # a lone image is likely to be followed by more of its kind, so its plan is kept
             return dispatch.call(plan_image, (self._settings, found[0][0]), (*found[0][1], out))
         return self._run(found, out)
@@ -190,12 +205,7 @@ class Preprocess:
         return [(source, decodable(planes) if source in YUV_SOURCES else planes) for source, planes in images]
 
     def _run(self, images: list[Image], out: np.ndarray | None) -> np.ndarray:
-        settings, dtype = self._settings, self._settings.normalization.dtype
-        sizes, frame = settings.fit.sizes([planes[0].shape[:2] for _, planes in images])
-        shape = settings.shape(len(images), frame)
-        result = np.empty(shape, dtype) if out is None else check_writable("out", out)
-        check_output("out", result, shape, dtype)
-        if images:
-            arrays = [plane for _, planes in images for plane in planes]
-            dispatch.launch(plan_batch(settings, images, sizes, result), (*arrays, result))
+        checked = None if out is None else check_writable("out", out)
+        arrays = [plane for _, planes in images for plane in planes]
+        result = dispatch.launch(plan_batch(self._settings, images, checked), (*arrays, checked))
         return result if out is None else out

@@ -19,6 +19,11 @@ def is_stack(images: Any) -> bool:
     return getattr(images, "ndim", 0) == 4
 
 
+def are_arrays(images: Any) -> bool:
+    """Whether it is a list of nothing but arrays."""
+    return type(images) in (list, tuple) and {*map(type, images)} == {np.ndarray}
+
+
 def as_images(images: Any, source: str, out: Any) -> list[Image]:
     """One image, a list of them, or an (N, H, W, C) array. For YUV, a tuple is the planes of one frame."""
     if not isinstance(images, list) and (source in YUV_SOURCES or not isinstance(images, tuple)):

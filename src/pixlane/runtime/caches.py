@@ -24,8 +24,8 @@ class Budget:
             cache.clear()
         self.nbytes = 0
 
-    def keep(self, cache: dict[Any, Any], key: Hashable, value: Any) -> None:
-        size = value.nbytes + 1024  # the key and the Python objects around the value
+    def keep(self, cache: dict[Any, Any], key: Hashable, value: Any, key_bytes: int = 0) -> None:
+        size = value.nbytes + key_bytes + 1024  # for the Python objects around them
         if size <= CACHE_BYTES:
             if self.nbytes + size > CACHE_BYTES:
                 self.clear()

@@ -106,6 +106,6 @@ def _new_plan(key: tuple[Planner, tuple[Any, ...], bytes], arrays: tuple[Any, ..
     if planner in SIZE_OPTIONS:
         count_miss(planner, options, arrays, _describe(options, arrays, False))
     if _seen[mark % len(_seen)] == mark or plan.nbytes > LARGE_PLAN_BYTES:
-        _budget.keep(PLANS, key, plan)
+        _budget.keep(PLANS, key, plan, len(key[2]))
     _seen[mark % len(_seen)] = mark
     return plan
