@@ -157,6 +157,15 @@ def test_bad_input_is_named_and_nothing_is_written(change, message):
     assert not good["buffer"].any()
 
 
+@pytest.mark.parametrize("offset", [0, 1, 16, 31, 32, 4095])
+def test_long_rows_are_copied_wherever_they_lie_in_a_page(rng, offset):
+    for length, top in [(4097, 0), (5000, 1), (4096 * 5 + 9, 0), (8192, 3)]:
+        memory = noise(rng, (1 << 17,), "uint8")
+        src, out = memory[:length].reshape(1, -1), memory[(1 << 16) + offset :][: (1 + top) * length]
+        px.pad(src, ((top, 0), (0, 0)), mode="replicate", out=out.reshape(-1, length))
+        assert_same_bytes(out, np.tile(src[0], 1 + top))
+
+
 def test_fills_a_big_endian_buffer_in_place():
     buffer = np.zeros((3, 3), ">u2")
     assert px.fill_border(buffer, 1, value=258)[0].tolist() == [258] * 3

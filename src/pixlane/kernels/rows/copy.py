@@ -1,4 +1,4 @@
-"""The step for a job that changes nothing: one run of bytes, which the C library copies quickest."""
+"""The step for a job that changes nothing: one run of bytes."""
 
 import math
 from collections.abc import Callable
@@ -8,8 +8,9 @@ from ...runtime.plan import parts_for
 from ...runtime.pool import Step
 from ...simd.kinds import I64
 from ...simd.language import native
-from ...simd.ops import at, move_bytes
+from ...simd.ops import at
 from ...simd.records import Block, read
+from .moves import copy_run
 
 ITEM_BYTES, NANOSECONDS_PER_BYTE = 4 << 10, 0.015
 
@@ -22,7 +23,7 @@ class _Run(NamedTuple):
 def copier() -> Callable[..., None]:
     def task(args: int, operands: int, begin: int, end: int, _: int, __: int) -> None:
         arrays, start = at(operands, I64), begin * ITEM_BYTES
-        move_bytes(arrays[1] + start, arrays[0] + start, min(end * ITEM_BYTES, read(_Run, args).size) - start)
+        copy_run(arrays[1] + start, arrays[0] + start, min(end * ITEM_BYTES, read(_Run, args).size) - start)
 
     return task
 

@@ -23,8 +23,13 @@ def move_ends(dst: Any, src: Any, count: Any, size: int) -> None:
 
 
 @inline
-def copy_long_run(dst: int, src: int, size: int) -> None:
-    """At least 256 bytes. The stores between the ends are aligned."""
+def copy_run(dst: int, src: int, size: int) -> None:
+    """One of any length. In the loop, the stores between the ends are aligned."""
+    # On Zen 3, glibc's copy takes ten times as long if the target lies just past the source's place in a page.
+    is_aliased = 0 < dst - src & 4095 < 32
+    if size < 256 or (size > LIBRARY_BYTES and not is_aliased):
+        move_bytes(dst, src, size)
+        return
     move(dst, src, 64)
     for done in range(-dst & 63, size - 128, 128):
         move(dst + done, src + done, 128)
@@ -55,12 +60,9 @@ _copy_short_runs = _copier(128)
 @inline
 def copy_runs(dst: int, dst_step: int, src: int, src_step: int, indices: Any, count: int, size: int) -> None:
     """Copy `size` bytes from src + indices[i] * src_step to dst + i * dst_step, for i below `count`."""
-    if size > LIBRARY_BYTES:
+    if size > 256:
         for run in range(count):
-            move_bytes(dst + run * dst_step, src + indices[run] * src_step, size)
-    elif size > 256:
-        for run in range(count):
-            copy_long_run(dst + run * dst_step, src + indices[run] * src_step, size)
+            copy_run(dst + run * dst_step, src + indices[run] * src_step, size)
     else:
         _copy_short_runs(dst, dst_step, src, src_step, indices, count, size)
 
