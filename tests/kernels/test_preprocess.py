@@ -167,6 +167,18 @@ def test_a_repeated_list_is_read_and_checked_afresh(rng, count):
         pre([*stack[1:], stack[0].view(np.int8)])
 
 
+@pytest.mark.parametrize("like", [None, "opencv"])
+@pytest.mark.parametrize("source", ["nv12", "i420"])
+def test_out_may_overlap_a_repeated_list_of_frames(rng, source, like):
+    for width in (6, 64):
+        pre = px.Preprocess((8, width), source=source, matrix="bt601", like=like, layout="NHWC", dtype="uint8")
+        for _ in range(4):
+            out = noise(rng, (2, 8, width, 3), "uint8")
+            frames = list(out.reshape(4, 12, width)[::-2])
+            want = np.concatenate([pre(frame) for frame in frames])
+            assert_same_bytes(pre(frames, out=out), want)
+
+
 def test_out_may_overlap_the_image(rng):
     pre, buffer = (
         px.Preprocess((40, 50), layout="NHWC", dtype="uint8", order="bgr"),

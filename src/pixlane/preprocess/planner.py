@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from ..runtime.tracing import traceable
 from ..simd.records import Block
 from .fits import Fit, Size
 from .geometry import Geometry
-from .sources import YUV_SOURCES, Image, as_image, as_images
+from .sources import PLANES, YUV_SOURCES, Image, as_image, as_images
 
 LARGE_BYTES = 32 << 20  # more than most last-level caches hold
 
@@ -188,8 +189,7 @@ def _plan_apart(settings: Settings, images: Sequence[Image], sizes: Sequence[Siz
     return Plan(steps, Spec(out.shape, out.strides, out.dtype), scratch)
 
 
-def plan_batch(settings: Settings, images: Sequence[Image], out: Any) -> Plan:
-    """The plan for checked images. Its arrays are all their planes, and then `out`."""
+def _plan_batch(settings: Settings, images: Sequence[Image], out: Any) -> Plan:
     sizes, frame = settings.fit.sizes([planes[0].shape[:2] for _, planes in images])
     out = output("out", out, settings.shape(len(images), frame), settings.normalization.dtype)
     if not images:
@@ -200,15 +200,22 @@ def plan_batch(settings: Settings, images: Sequence[Image], out: Any) -> Plan:
     return _plan_apart(settings, images, sizes, out)
 
 
+def plan_images(*arguments: Any) -> Plan:
+    """The planner for the arrays (*planes of checked images, out) and the options (settings, each image's source)."""
+    *planes, out, settings, sources = arguments
+    in_turn = iter(planes)
+    return _plan_batch(settings, [(source, tuple(islice(in_turn, PLANES[source]))) for source in sources], out)
+
+
 def plan_list(*arguments: Any) -> Plan:
-    """The planner for the arrays (*images, out) and the options (settings, source), which is not YUV."""
+    """The planner for the arrays (*unchecked images, out) and the options (settings, source), which is not YUV."""
     *images, out, settings, source = arguments
-    return plan_batch(settings, as_images(images, source, None), out)
+    return _plan_batch(settings, as_images(images, source), out)
 
 
 def plan_stack(stack: Any, out: Any, settings: Settings, source: str) -> Plan:
     """The planner for an (N, H, W, C) array that holds at least one image."""
-    as_image("images", stack[0], source, None)
+    as_image("images", stack[0], source)
     size = settings.fit.resized(stack.shape[1:3])
     out = output("out", out, settings.shape(len(stack), settings.fit.frame([size])), settings.normalization.dtype)
     return _plan_alike(settings, (source, (stack[0],)), size, out, stack.strides[0])

@@ -7,11 +7,11 @@ import numpy as np
 
 from ..kernels.scale.info import make_recipe
 from ..runtime import dispatch
-from ..runtime.checks import as_array, as_size, check_writable, frozen, one_of
+from ..runtime.checks import as_array, as_size, frozen, one_of
 from . import presets
 from .fits import Fit
 from .geometry import Geometry
-from .planner import Settings, plan_batch, plan_image, plan_list, plan_stack
+from .planner import Settings, plan_image, plan_images, plan_list, plan_stack
 from .settings import colours_of, fill_for, normalization_for
 from .sources import (
     PIXEL_SHAPES,
@@ -181,14 +181,11 @@ class Preprocess:
             return dispatch.call(plan_list, self._options, (*images, out))
         if source in PIXEL_SHAPES and is_stack(images) and len(stack := as_array("images", images)):
             return dispatch.call(plan_stack, self._options, (stack, out))
-        found = self._readable(as_images(images, source, out))
-        if len(found) == 1:  # a lone image is likely to be followed by more of its kind, so its plan is kept
-            return dispatch.call(plan_image, (self._settings, found[0][0]), (*found[0][1], out))
-        return self._run(found, out)
+        return self._run(as_images(images, source), out)
 
     def batch(self, images: Any, out: np.ndarray | None = None) -> Batch:
         """As a call, but with each image's geometry, and the mask of the padding."""
-        found = self._readable(as_images(images, self._options[1], out))
+        found = as_images(images, self._options[1])
         return Batch(self._run(found, out), self._settings.fit.geometries([planes[0].shape[:2] for _, planes in found]))
 
     def crops(self, image: Any, boxes: Any, out: np.ndarray | None = None) -> np.ndarray:
@@ -197,15 +194,12 @@ class Preprocess:
         A box is rounded to whole pixels, with ties to even, and clipped to the image. What remains is
         treated as an image of its own, so no tap reads outside it. A box with no pixels left raises.
         """
-        return self._run(self._readable(cropped(as_image("image", image, self._options[1], out), boxes)), out)
-
-    def _readable(self, images: list[Image]) -> list[Image]:
-        if self._settings.recipe.like != "opencv":
-            return images
-        return [(source, decodable(planes) if source in YUV_SOURCES else planes) for source, planes in images]
+        return self._run(cropped(as_image("image", image, self._options[1]), boxes), out)
 
     def _run(self, images: list[Image], out: np.ndarray | None) -> np.ndarray:
-        checked = None if out is None else check_writable("out", out)
-        arrays = [plane for _, planes in images for plane in planes]
-        result = dispatch.launch(plan_batch(self._settings, images, checked), (*arrays, checked))
-        return result if out is None else out
+        if self._settings.recipe.like == "opencv":
+            images = [(source, decodable(planes) if source in YUV_SOURCES else planes) for source, planes in images]
+        sources, arrays = tuple([source for source, _ in images]), [plane for _, planes in images for plane in planes]
+        if len(images) == 1:  # its planner is traceable
+            return dispatch.call(plan_image, (self._settings, *sources), (*arrays, out))
+        return dispatch.call(plan_images, (self._settings, sources), (*arrays, out))

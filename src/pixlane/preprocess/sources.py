@@ -6,11 +6,12 @@ import numpy as np
 
 from ..files import is_picture, read_pixels
 from ..kernels.scale.yuv import LANES
-from ..runtime.checks import MAX_SIDE, as_array, as_layout, check_writable
+from ..runtime.checks import MAX_SIDE, as_array, as_layout
 
 YUV_SOURCES = ("nv12", "nv21", "i420")
 PIXEL_SHAPES = {"rgb": (3,), "bgr": (3,), "gray": ()}
 SOURCES = (*PIXEL_SHAPES, *YUV_SOURCES)
+PLANES = dict.fromkeys(PIXEL_SHAPES, 1) | {"nv12": 2, "nv21": 2, "i420": 3}
 
 Image = tuple[str, tuple[np.ndarray, ...]]
 
@@ -24,29 +25,12 @@ def are_arrays(images: Any) -> bool:
     return type(images) in (list, tuple) and {*map(type, images)} == {np.ndarray}
 
 
-def as_images(images: Any, source: str, out: Any) -> list[Image]:
+def as_images(images: Any, source: str) -> list[Image]:
     """One image, a list of them, or an (N, H, W, C) array. For YUV, a tuple is the planes of one frame."""
     if not isinstance(images, list) and (source in YUV_SOURCES or not isinstance(images, tuple)):
         stack = as_array("images", images) if is_stack(images) else [images]
-        found = [_as_planes("images", image, source) for image in stack]
-    else:
-        found = [_as_planes(f"images[{index}]", image, source) for index, image in enumerate(images)]
-    return _apart(found, out)
-
-
-def as_image(name: str, image: Any, source: str, out: Any) -> Image:
-    return _apart([_as_planes(name, image, source)], out)[0]
-
-
-def _apart(images: list[Image], out: Any) -> list[Image]:
-    """With planes that share no memory with `out`."""
-    if out is None:
-        return images
-    result = check_writable("out", out)
-    return [
-        (source, tuple([plane.copy() if np.may_share_memory(plane, result) else plane for plane in planes]))
-        for source, planes in images
-    ]
+        return [as_image("images", image, source) for image in stack]
+    return [as_image(f"images[{index}]", image, source) for index, image in enumerate(images)]
 
 
 def is_plain(image: Any, source: str) -> bool:
@@ -55,7 +39,7 @@ def is_plain(image: Any, source: str) -> bool:
     return has_pixels and image.dtype.char == "B" and 0 < image.size <= MAX_SIDE
 
 
-def _as_planes(name: str, image: Any, source: str) -> Image:
+def as_image(name: str, image: Any, source: str) -> Image:
     if is_plain(image, source):
         return source, (image,)
     if is_picture(image):  # these know their own colours

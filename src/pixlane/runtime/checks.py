@@ -15,6 +15,7 @@ from .symbols import Symbol
 LAYOUTS = ("HW", "HWC", "CHW", "NHWC", "NCHW")
 # Far above any real image, and low enough that indices fit 32 bits and coordinates are exact in float64.
 MAX_SIDE = 1 << 24
+_ON_CPU = 1, 3  # DLPack's plain and pinned memory
 
 Choice = TypeVar("Choice")
 shown = reprlib.repr
@@ -24,7 +25,8 @@ def as_array(name: str, value: Any) -> np.ndarray:
     """A plain array in native byte order, without a copy where that is possible."""
     if type(value) is not np.ndarray:
         try:
-            if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in (1, 3):  # CPU, pinned
+            is_on_cpu = getattr(value, "is_cpu", None) is True  # torch takes 7 us to name its DLPack device
+            if not is_on_cpu and hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] not in _ON_CPU:
                 raise BufferError(f"it is on {getattr(value, 'device', 'another device')}, and must be in CPU memory")
             only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
             value = np.from_dlpack(value) if only_dlpack else np.asarray(value)
