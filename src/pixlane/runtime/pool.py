@@ -19,6 +19,8 @@ from ..simd.records import Address, read
 from ..simd.system import atomic_add, atomic_exchange, atomic_load, call, compare_and_swap, external
 from .threads import MAX_THREADS
 
+LEAST_GRAIN = 3
+
 
 class Step(NamedTuple):
     """`task(args, operands, begin, end, scratch, workspace)` does items begin..end and returns 0 or a fault."""
@@ -29,7 +31,7 @@ class Step(NamedTuple):
     parts: int  # the most parts that are worth a thread's time
     operand: int = 0  # the first of the call's arrays that the task sees
     first: int = 0  # the number of the first item
-    grain: int = 3  # of those parts, how many repay starting anew in a thread that already has one
+    grain: int = LEAST_GRAIN  # of those parts, how many repay starting anew in a thread that already has one
 
 
 class Header(NamedTuple):

@@ -7,13 +7,14 @@ part of the work. What happens along a row (`Route`) and down the image (`Vertic
 and cached apart, so that a new image size usually just joins two known halves.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime.plan import aligned, parts_for
-from ...runtime.pool import Step
+from ...runtime.plan import PART_NANOSECONDS, aligned, parts_for
+from ...runtime.pool import LEAST_GRAIN, Step
 from ...simd.kinds import I64
 from ...simd.language import inline, native
 from ...simd.ops import at, move_bytes
@@ -23,6 +24,7 @@ from ..rows.stage import Stage
 
 MAX_BLOCK = 32  # rows
 SHORT_PITCH = 320  # bytes; such rows go MAX_BLOCK at a time, which spreads the cost of the calls
+MOST_WASTE = 1 / 8  # of the time, on rows that are made again so that a thread can have another part
 _CONSECUTIVE = np.arange(MAX_BLOCK)
 _HELD_WORDS = 6  # two for each pipe, and a YUV frame has three
 
@@ -239,6 +241,12 @@ def scratch_for(route: Route, down: Vertical) -> int:
     return route.held + route.held_pitch * min(down.taps - 1 + route.refill, down.rows.size)
 
 
+def _restart(pipe: Pipe) -> float:
+    """The share of a plane's held rows that each part of the work makes in vain: those it shares, and half a refill."""
+    route, down = pipe.route.records[0], pipe.vertical.records[0]
+    return (down.taps - 1 + route.refill / 2) / down.rows.size if route.before else 0.0
+
+
 def shared_step(
     pipe: Pipe, batch: int, planes: int, strides: tuple[int, int, int, int], nanoseconds: float, sources: int = 1
 ) -> Step:
@@ -252,7 +260,8 @@ def shared_step(
     each = sources // batch if sources > 1 else 0
     job = _Job(Block(pipe), 0, each, planes, blocks, block, sources, *strides, _CONSECUTIVE)
     items = batch * planes * blocks
-    return Step(pipeline().address, Block(job), items, parts_for(items, batch * planes * nanoseconds))
+    grain = LEAST_GRAIN + math.floor(_restart(pipe) / MOST_WASTE * nanoseconds / PART_NANOSECONDS)
+    return Step(pipeline().address, Block(job), items, parts_for(items, batch * planes * nanoseconds), grain=grain)
 
 
 def separate_step(pipes: Sequence[Pipe], dst_operand: int, nanoseconds: float) -> Step:
