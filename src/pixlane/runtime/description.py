@@ -12,7 +12,7 @@ from ..simd.ops import at
 from ..simd.system import stack
 
 WRITEABLE, C_CONTIGUOUS = 0x400, 0x1  # among an array's flags
-KEY_WORDS = 4096  # enough for a list of 400 images
+KEY_WORDS = 4096  # enough for a list of about 400 images
 ARRAY_WORDS = 3 + 2 * 64  # the most that one array adds
 
 
