@@ -85,6 +85,11 @@ class Arithmetic(NamedTuple):
     second: Pass
 
 
+def only_picks(recipe: Recipe, y: Axis, x: Axis) -> bool:
+    """Whether each output is simply one of the inputs, which takes no arithmetic."""
+    return y.picks and x.picks and not recipe.rescales
+
+
 def _suits_lookups(itemsize: int, y: Axis, x: Axis) -> bool:
     """They are cheapest before narrow elements widen, and so in a first pass."""
     if y.taps <= 2 >= x.taps:

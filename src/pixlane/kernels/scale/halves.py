@@ -10,7 +10,7 @@ from ...simd.records import Block
 from ...simd.target import VECTOR
 from ..rows.pick import copy_stage
 from ..rows.stage import Row
-from .arithmetic import Pass, arithmetic_for, is_vertical_first
+from .arithmetic import Pass, arithmetic_for, is_vertical_first, only_picks
 from .corners import Rows
 from .info import Recipe
 from .one_pass import Passes
@@ -138,7 +138,7 @@ def _down(span: Span, how: Pass | None, reading: int) -> Down:
 def halves_for(recipe: Recipe, y: Span, x: Span, ends: Ends, is_turned: bool = False) -> tuple[Across, Down, float]:
     """The halves, and about how many nanoseconds they take. If the image `is_turned`, `y` runs along its own rows."""
     (vertical, top, bottom, _), horizontal, passes, how, repeats = y, x[0], None, None, False
-    if vertical.picks and horizontal.picks and not recipe.rescales:
+    if only_picks(recipe, vertical, horizontal):
         is_sparse, is_far = horizontal.n >= 2 * horizontal.m, ends.source.is_scattered  # so a row is slow to pick
         repeats = (is_sparse or is_far) and vertical.m >= (1.2 if is_far else 3) * vertical.n
     else:

@@ -17,7 +17,7 @@ from ...simd.records import Block
 from ..rows.pick import PAGE, SMALL_PLANE_BYTES, are_small_planes, pick_stage
 from ..rows.stage import Row
 from ..rows.walk import Dim, merged, offsets_of
-from .arithmetic import Arithmetic, arithmetic_for, is_vertical_first
+from .arithmetic import Arithmetic, arithmetic_for, is_vertical_first, only_picks
 from .halves import NANOSECONDS_PER_BYTE, completed
 from .horizontal import HORIZONTAL_PASSES, RowJob
 from .info import Recipe
@@ -88,7 +88,7 @@ def plan_planes(src: Any, dst: Any, recipe: Recipe, row: int, y: Span, x: Span) 
     source, size = src.shape[row : row + 2], dst.shape[row : row + 2]
     ends = Ends(Row.dense(math.prod(source), *pixel), Row.dense(math.prod(size), *pixel))
     ends = ends if plane.is_dense else ends._replace(decode=pick_stage(plane, None))
-    if y[0].picks and x[0].picks and not recipe.rescales:
+    if only_picks(recipe, y[0], x[0]):
         way = by_picking(np.ravel(_table_of(y).first.astype(np.int64)[:, None] * source[1] + _table_of(x).first), ends)
     elif _suits_filters(source, size, *pixel) and not y[0].traits.is_opencvs:  # its taps leave the plane
         arithmetic = arithmetic_for(recipe, y[0].traits, x[0].traits, is_vertical_first(recipe, y[0], x[0]))

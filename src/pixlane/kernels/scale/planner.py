@@ -11,6 +11,7 @@ from ..rows.pick import MANY_PLANES, are_dense
 from ..rows.planar import travel_together
 from ..rows.stage import Row
 from ..rows.walk import Dim, merged
+from .arithmetic import only_picks
 from .halves import axes_for, halves_for
 from .info import Recipe, recipe_for
 from .pipeline import MAX_BLOCK, Pipe, scratch_for, shared_step
@@ -70,8 +71,7 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
     batch, channels, _, _ = as_nchw(dst.shape, layout, 1)
     if not batch * channels:
         return Plan([], result)
-    only_picks = y[0].picks and x[0].picks and not recipe.rescales
-    if only_picks and keeps(y) and keeps(x) and src.shape == dst.shape and are_dense(src, dst):
+    if only_picks(recipe, y[0], x[0]) and keeps(y) and keeps(x) and src.shape == dst.shape and are_dense(src, dst):
         return Plan((copy_step(dst),), result, name="nearest")
     is_together = _go_together(src, dst, layout)
     if batch * (1 if is_together else channels) >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
