@@ -1,7 +1,8 @@
 """Every instruction set: the kernel tests, the digest of integer results, and the assembly of the hot loops.
 
-On x86, Neon needs ARM_PYTHON, which `.ci/install-arm` makes. AVX-512 runs natively where the CPU has it,
-and widened from AVX2 (see widened.py) where it does not.
+On x86, Neon needs ARM_PYTHON, which `.ci/install-arm` makes. It compiles the digest's loops itself, and leaves those
+of the kernel tests to the host (see crossed.py). AVX-512 runs natively where the CPU has it, and widened from AVX2
+(see widened.py) where it does not.
 """
 
 import json
@@ -94,6 +95,8 @@ def report_of(script, target, runs):
 def test_kernels(file, target):
     command, settings = python_for(target)
     arguments = ["-m", "pytest", "-xq", "-p", "no:cacheprovider", *["-p", "widened"] * ("WIDENED_ISA" in settings)]
+    if target == "neon" and TARGET.is_x86:
+        arguments, settings["HOST_PYTHON"] = [*arguments, "-p", "crossed"], sys.executable
     done = subprocess.run(
         [*command, *arguments, HERE.parent / "kernels" / file], env=settings, capture_output=True, text=True
     )
