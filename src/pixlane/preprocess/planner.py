@@ -142,8 +142,8 @@ def _yuv_pipe(
     return pipe._replace(block=block, helpers=Block(*helpers), helper_count=len(helpers)), scratch, total + duration
 
 
-def _is_large(out: Any) -> bool:
-    return bool(math.prod(out.shape) * out.dtype.itemsize > LARGE_BYTES)
+def _is_large(result: Spec) -> bool:
+    return math.prod(result.shape) * result.dtype.itemsize > LARGE_BYTES
 
 
 def _image_pipe(
@@ -156,13 +156,20 @@ def _image_pipe(
     return _pipe(settings.recipe, first, operand, place, ends, result, place.pitch)
 
 
-def _plan_alike(settings: Settings, image: Image, size: Size, out: Any, stride: int | None) -> Plan:
-    """One pipe for all images. They lie `stride` apart, or have arrays of their own if that is None."""
-    result, count, (source, planes) = Spec(out.shape, out.strides, out.dtype), out.shape[0], image
-    place = _placement(settings, source, result, size, _is_large(out))
+def _result(settings: Settings, out: Any, count: int, frame: Size) -> Spec:
+    out = output("out", out, settings.shape(count, frame), settings.normalization.dtype)
+    return Spec(out.shape, out.strides, out.dtype)
+
+
+def _plan_alike(settings: Settings, image: Image, count: int, out: Any, stride: int | None = None) -> Plan:
+    """One pipe for `count` images like this one. They lie `stride` apart, or else have arrays of their own."""
+    source, planes = image
+    size = settings.fit.resized(planes[0].shape[:2])
+    result = _result(settings, out, count, settings.fit.frame([size]))
+    place = _placement(settings, source, result, size, _is_large(result))
     pipe, scratch, nanoseconds = _image_pipe(settings, image, 0, place, place.offset)
     arrays = count * len(planes) if stride is None else 1
-    step = shared_step(pipe, count, 1, (stride or 0, 0, out.strides[0], 0), nanoseconds, arrays)
+    step = shared_step(pipe, count, 1, (stride or 0, 0, result.strides[0], 0), nanoseconds, arrays)
     return Plan([step, Step(*place.border)._replace(operand=arrays)] if place.border else [step], result, scratch)
 
 
@@ -171,10 +178,14 @@ def _kind_of(image: Image) -> tuple[Any, ...]:
     return source, *[(plane.shape, plane.strides) for plane in planes]
 
 
-def _plan_apart(settings: Settings, images: Sequence[Image], sizes: Sequence[Size], out: Any) -> Plan:
+def _plan_apart(settings: Settings, images: Sequence[Image], out: Any) -> Plan:
     """A pipe for each image."""
-    one, batch_stride = Spec((1, *out.shape[1:]), (0, *out.strides[1:]), out.dtype), out.strides[0]
-    places, is_large = dict[tuple[str, Size], _Placement](), _is_large(out)
+    sizes, frame = settings.fit.sizes([planes[0].shape[:2] for _, planes in images])
+    result = _result(settings, out, len(images), frame)
+    if not images:
+        return Plan([], result)
+    one, batch_stride = Spec((1, *result.shape[1:]), (0, *result.strides[1:]), result.dtype), result.strides[0]
+    places, is_large = dict[tuple[str, Size], _Placement](), _is_large(result)
     pipes, borders, operand, scratch, nanoseconds = [], [], 0, 0, 0.0
     for index, image in enumerate(images):
         source, planes = image
@@ -186,18 +197,14 @@ def _plan_apart(settings: Settings, images: Sequence[Image], sizes: Sequence[Siz
             borders.append(shifted(place.border, index * batch_stride))
         operand, scratch, nanoseconds = operand + len(planes), max(scratch, end), nanoseconds + duration
     steps = separate_step(pipes, operand, nanoseconds), *[step._replace(operand=operand) for step in borders]
-    return Plan(steps, Spec(out.shape, out.strides, out.dtype), scratch)
+    return Plan(steps, result, scratch)
 
 
 def _plan_batch(settings: Settings, images: Sequence[Image], out: Any) -> Plan:
-    sizes, frame = settings.fit.sizes([planes[0].shape[:2] for _, planes in images])
-    out = output("out", out, settings.shape(len(images), frame), settings.normalization.dtype)
-    if not images:
-        return Plan([], Spec(out.shape, out.strides, out.dtype))
-    kind = _kind_of(images[0])
-    if all(_kind_of(image) == kind for image in images[1:]):
-        return _plan_alike(settings, images[0], sizes[0], out, None)
-    return _plan_apart(settings, images, sizes, out)
+    kinds = map(_kind_of, images)
+    if (first := next(kinds, None)) and all(kind == first for kind in kinds):
+        return _plan_alike(settings, images[0], len(images), out)
+    return _plan_apart(settings, images, out)
 
 
 def plan_images(*arguments: Any) -> Plan:
@@ -216,9 +223,7 @@ def plan_list(*arguments: Any) -> Plan:
 def plan_stack(stack: Any, out: Any, settings: Settings, source: str) -> Plan:
     """The planner for an (N, H, W, C) array that holds at least one image."""
     as_image("images", stack[0], source)
-    size = settings.fit.resized(stack.shape[1:3])
-    out = output("out", out, settings.shape(len(stack), settings.fit.frame([size])), settings.normalization.dtype)
-    return _plan_alike(settings, (source, (stack[0],)), size, out, stack.strides[0])
+    return _plan_alike(settings, (source, (stack[0],)), len(stack), out, stack.strides[0])
 
 
 @traceable()
@@ -226,6 +231,4 @@ def plan_image(*arguments: Any) -> Plan:
     """The planner for the arrays (*planes, out) and the options (settings, source)."""
     *planes, out, settings, source = arguments
     as_layout(None, planes[0].shape, "images")
-    size = settings.fit.resized(planes[0].shape[:2])
-    out = output("out", out, settings.shape(1, settings.fit.frame([size])), settings.normalization.dtype)
-    return _plan_alike(settings, (source, tuple(planes)), size, out, None)
+    return _plan_alike(settings, (source, tuple(planes)), 1, out)

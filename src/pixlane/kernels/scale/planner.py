@@ -40,24 +40,23 @@ def _stacked(recipe: Recipe, src: Any, dst: Any, row: int, y: Span, x: Span) -> 
     return (source, result, (stack, 0, count, 0)) if stack.keeps else None
 
 
-def _go_together(src: Any, dst: Any, layout: str) -> bool:
-    """Whether a row holds all the channels, and not just one."""
-    _, channels, _, width = as_nchw(dst.shape, layout, 1)
-    (_, src_c, _, src_w), (_, dst_c, _, dst_w) = as_nchw(src.strides, layout, 0), as_nchw(dst.strides, layout, 0)
-    pixel = channels, dst.dtype.itemsize
-    return channels > 1 and travel_together(Row(width, *pixel, src_w, src_c), Row(width, *pixel, dst_w, dst_c), DEEP)
+def _side(span: Span, src: Any, dst: Any, layout: str, name: str, together: bool) -> Side:
+    """The axis of this name. Its pixels hold all the channels if they go `together`, and else one."""
+    axis, depth = layout.index(name), layout.index("C") if together else None
+
+    def row(array: Any) -> Row:
+        channels, stride = (1, 0) if depth is None else (dst.shape[depth], array.strides[depth])
+        return Row(array.shape[axis], channels, dst.dtype.itemsize, array.strides[axis], stride)
+
+    return Side(span, row(src), row(dst))
 
 
 def _plan_pipe(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span, together: bool, result: Spec) -> Plan:
-    row, (batch, channels, _, _) = layout.index("H"), as_nchw(dst.shape, layout, 1)
+    batch, channels, _, _ = as_nchw(dst.shape, layout, 1)
     (src_n, src_c, _, _), (dst_n, dst_c, _, _) = as_nchw(src.strides, layout, 0), as_nchw(dst.strides, layout, 0)
-    planes, pixel = (1 if together else channels), (channels if together else 1, dst.dtype.itemsize)
-
-    def side(span: Span, axis: int) -> Side:
-        source = Row(src.shape[axis], *pixel, src.strides[axis], src_c if together else 0)
-        return Side(span, source, Row(dst.shape[axis], *pixel, dst.strides[axis], dst_c if together else 0))
-
-    (y, source, target), x, ends, is_turned = course_for(side(y, row), side(x, row + 1), batch * planes)
+    sides = _side(y, src, dst, layout, "H", together), _side(x, src, dst, layout, "W", together)
+    planes = 1 if together else channels
+    (y, source, target), x, ends, is_turned = course_for(*sides, batch * planes)
     across, down, nanoseconds = halves_for(recipe, y, x, ends, is_turned)
     rows = across.offset + down.start * source.pixel_stride, source.pixel_stride
     pipe = Pipe(0, *rows, across.block, down.block, 0, target.pixel_stride, target.pixels, across.route.block)
@@ -73,7 +72,7 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
         return Plan([], result)
     if only_picks(recipe, y[0], x[0]) and keeps(y) and keeps(x) and src.shape == dst.shape and are_dense(src, dst):
         return Plan((copy_step(dst),), result, name="nearest")
-    is_together = _go_together(src, dst, layout)
+    is_together = channels > 1 and travel_together(*_side(x, src, dst, layout, "W", True)[1:], DEEP)
     if batch * (1 if is_together else channels) >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
         return plan
     if row and not (is_together and "C" in layout[:row]) and (stacked := _stacked(recipe, src, dst, row, y, x)):

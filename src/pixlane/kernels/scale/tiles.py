@@ -32,7 +32,8 @@ class _Tiling(NamedTuple):
     function: int
     taps: Address
     outputs: int
-    bundles: int  # in a pixel; each is some channels that are transposed as one element
+    bundle: int  # channels that are transposed as one element
+    bundles: int  # in a pixel
     src_itemsize: int  # of a bundle, as is the next
     dst_itemsize: int
     src_transposer: int
@@ -41,9 +42,7 @@ class _Tiling(NamedTuple):
     chunk: int  # output pixels in a tile
     width: int  # bundles that can be read in a source row
     second_tile: int
-    line: int  # the elements of one pixel of all rows
     lanes: int  # the shortest line that the function takes and that holds a pixel
-    spill: int  # bundles by which that is longer than a pixel
 
 
 @inline
@@ -66,47 +65,57 @@ def blend_transposed() -> Callable[..., None]:
             targets[row] = dst + min(row, count - 1) * dst_pitch
         taps, bundles, result = read(Taps, plan.taps), plan.bundles, tile + plan.second_tile
         src_column, dst_column = plan.height * plan.src_itemsize, plan.height * plan.dst_itemsize
+        line = plan.height * bundles * plan.bundle  # the elements of one pixel of all rows
         for x in overlapping(plan.outputs, plan.chunk):
             end = (taps.first[x + plan.chunk - 1] + taps.length) * bundles
             room = min(plan.width - end, (plan.outputs - x - plan.chunk) * bundles)
-            if count * plan.lanes <= plan.line and plan.spill <= room:
+            if count * plan.lanes <= line and plan.lanes <= (bundles + room) * plan.bundle:
                 blend_few_rows(plan, sources, targets, count, x)
                 continue
             inputs = max(end - taps.first[x] * bundles, BLOCK // plan.src_itemsize)
             start = min(taps.first[x] * bundles, plan.width - inputs)
             call(plan.src_transposer, TO_TILE, sources, plan.height, start, inputs, tile)
             origin, step = tile - start * src_column, bundles * src_column
-            call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, bundles * dst_column, plan.line)
+            call(plan.function, plan.taps, x, x + plan.chunk, origin, step, result, bundles * dst_column, line)
             outputs = max(plan.chunk * bundles, SPAN // plan.dst_itemsize)
             call(plan.dst_transposer, FROM_TILE, targets, plan.height, x * bundles, outputs, result)
 
     return stage
 
 
-def transposed_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
-    form, first = how.form, table.first
-    src_size, dst_size, outputs = form.src.size, form.dst.size, len(first)
-    height = MAX_ROWS if src_size == 1 or channels * 16 % form.lanes else 16
-    step = pixels / outputs
-    chunk = TILE_BYTES / (height * channels * max(step * src_size, dst_size))
+def _chunk_of(table: Table, step: float, tile_pixel: tuple[int, int], dst_pixel: int) -> int:
+    """The outputs in a tile. `tile_pixel` is the bytes of one pixel of all its rows, before and after the pass."""
+    outputs, fitting = len(table.first), TILE_BYTES / max(step * tile_pixel[0], tile_pixel[1])
     # Neighbouring chunks both transpose the taps between them, which should stay a small share.
-    chunk = max(chunk, 4 * table.taps / step, SPAN / (channels * dst_size), 1)
-    chunk = -(-outputs // max(1, outputs // -int(-chunk // 1)))
+    least = math.ceil(max(fitting, 4 * table.taps / step, SPAN / dst_pixel))
+    return -(-outputs // max(1, outputs // least))
+
+
+def transposed_stage(table: Table, how: Pass, pixels: int, channels: int) -> Stage:
+    form, first, outputs = how.form, table.first, len(table.first)
+    src_pixel, dst_pixel = channels * form.src.size, channels * form.dst.size
+    height = MAX_ROWS if form.src.size == 1 or channels * 16 % form.lanes else 16
+    chunk = _chunk_of(table, pixels / outputs, (height * src_pixel, height * dst_pixel), dst_pixel)
     starts = *range(0, outputs - chunk, chunk), outputs - chunk
     widest = max([first.item(x + chunk - 1) - first.item(x) for x in starts]) + table.taps
-    reads = max(pixels * channels * src_size, BLOCK)
-    writes = max(outputs * channels * dst_size, SPAN)
-    second_tile = aligned(max(widest * channels * src_size, BLOCK) * height)
-    bundle, lanes = math.gcd(channels, WIDEST_BUNDLE // max(src_size, dst_size)), max(form.lanes, channels)
-    sizes = bundle * src_size, bundle * dst_size
-    elements = (
-        channels // bundle,
-        *sizes,
-        transposer(unsigned(sizes[0])).address,
-        transposer(unsigned(sizes[1])).address,
+    reads, writes = max(pixels * src_pixel, BLOCK), max(outputs * dst_pixel, SPAN)
+    bundle = math.gcd(channels, WIDEST_BUNDLE // max(form.src.size, form.dst.size))
+    src_itemsize, dst_itemsize = bundle * form.src.size, bundle * form.dst.size
+    plan = _Tiling(
+        function=blend(form).address,
+        taps=Block(taps_for(table, how)),
+        outputs=outputs,
+        bundle=bundle,
+        bundles=channels // bundle,
+        src_itemsize=src_itemsize,
+        dst_itemsize=dst_itemsize,
+        src_transposer=transposer(unsigned(src_itemsize)).address,
+        dst_transposer=transposer(unsigned(dst_itemsize)).address,
+        height=height,
+        chunk=chunk,
+        width=reads // src_itemsize,
+        second_tile=aligned(max(widest * src_pixel, BLOCK) * height),
+        lanes=max(form.lanes, channels),
     )
-    tiles, lines = (height, chunk, reads // sizes[0], second_tile), (channels * height, lanes)
-    taps, spill = Block(taps_for(table, how)), (lanes - channels) // bundle
-    plan = _Tiling(blend(form).address, taps, outputs, *elements, *tiles, *lines, spill)
-    scratch = second_tile + max(chunk * channels * dst_size, SPAN) * height
+    scratch = plan.second_tile + max(chunk * dst_pixel, SPAN) * height
     return Stage(blend_transposed().address, Block(plan), reads, writes, height, scratch)
