@@ -23,7 +23,9 @@ from .sources import (
     cropped,
     decodable,
     is_plain,
+    is_plain_frame,
     is_stack,
+    planes_of,
 )
 
 
@@ -177,6 +179,8 @@ class Preprocess:
         lone = images[0] if type(images) is list and len(images) == 1 else images
         if is_plain(lone, source):
             return dispatch.call(plan_image, self._options, (lone, out))
+        if is_plain_frame(lone, source):
+            return dispatch.call(plan_image, self._options, (*planes_of(lone, source), out))
         if source in PIXEL_SHAPES and are_arrays(images):
             return dispatch.call(plan_list, self._options, (*images, out))
         if source in PIXEL_SHAPES and is_stack(images) and len(stack := as_array("images", images)):

@@ -1,5 +1,6 @@
 """What Preprocess takes as an image, brought to one form: the name of a pixel format, and its planes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,16 +40,32 @@ def is_plain(image: Any, source: str) -> bool:
     return has_pixels and image.dtype.char == "B" and 0 < image.size <= MAX_SIDE
 
 
+def is_plain_frame(image: Any, source: str) -> bool:
+    """As `is_plain`, for YUV in one array. Its planes are `decodable` as they are."""
+    if source not in YUV_SOURCES or not is_plain(image, "gray"):
+        return False
+    rows, width = image.shape
+    return bool(rows % 3 == width % 2 == 0 and width >= LANES and image.strides[1] == 1)
+
+
+def planes_of(frame: np.ndarray, source: str) -> tuple[np.ndarray, ...]:
+    height, width = len(frame) // 3 * 2, frame.shape[1]
+    if source != "i420":
+        return frame[:height], frame[height:].reshape(height // 2, width // 2, 2)
+    chroma = frame[height:].reshape(2, height // 2, width // 2)
+    return frame[:height], chroma[0], chroma[1]
+
+
 def as_image(name: str, image: Any, source: str) -> Image:
     if is_plain(image, source):
         return source, (image,)
+    if is_plain_frame(image, source):
+        return source, planes_of(image, source)
     if is_picture(image):  # these know their own colours
         return "gray" if source == "gray" else "rgb", (read_pixels(image, "gray" if source == "gray" else "rgb"),)
     if source in YUV_SOURCES:
         planes = (
-            [_as_bytes(name, plane) for plane in image]
-            if isinstance(image, tuple)
-            else _split(name, _as_bytes(name, image), source)
+            [_as_bytes(name, plane) for plane in image] if isinstance(image, tuple) else _split(name, image, source)
         )
         return source, _checked_planes(name, planes, source)
     pixels = _as_bytes(name, image)
@@ -68,20 +85,17 @@ def _as_bytes(name: str, given: Any) -> np.ndarray:
     return array
 
 
-def _split(name: str, frame: np.ndarray, source: str) -> list[np.ndarray]:
+def _split(name: str, given: Any, source: str) -> Sequence[np.ndarray]:
+    frame = _as_bytes(name, given)
     if frame.ndim != 2 or frame.shape[0] % 3 or frame.shape[1] % 2:
         raise ValueError(
             f"{name} has shape {frame.shape}; as one array, {source} must be (H * 3 / 2, W) with H and W even. "
             "Other frames come as a tuple of planes"
         )
-    height, width = frame.shape[0] // 3 * 2, frame.shape[1]
-    return [
-        frame[:height],
-        *(frame[height:].reshape(2, height // 2, width // 2) if source == "i420" else [frame[height:]]),
-    ]
+    return planes_of(frame, source)
 
 
-def _checked_planes(name: str, planes: list[np.ndarray], source: str) -> tuple[np.ndarray, ...]:
+def _checked_planes(name: str, planes: Sequence[np.ndarray], source: str) -> tuple[np.ndarray, ...]:
     """Luma, and chroma as (h, w) twice or as (h, w, 2)."""
     if planes and planes[0].ndim == 2:
         as_layout(None, planes[0].shape, name)

@@ -187,9 +187,10 @@ def _pack(value: Vec, kind: Kind, size: int) -> Vec:
     return _x86(_PACKS[kind], kind, joined(registers[0::2]), joined(registers[1::2]), size)
 
 
-def _sealed(register: Vec) -> Vec:
-    """The same value. It keeps LLVM from merging a shuffle of 64 bytes with later ones, into several more."""
-    if register.lanes * register.kind.size < 64 or not TARGET.has("avx512f"):
+def _sealed(register: Vec, least: int = 64) -> Vec:
+    """The same value. From `least` bytes on, it keeps LLVM from merging a shuffle with later ones, into more."""
+    size = register.lanes * register.kind.size
+    if size < least or size > VECTOR or not TARGET.has("avx512f" if size == 64 else "avx2"):
         return register
     signature = ir.FunctionType(register.ir.type, [register.ir.type])
     return register.like(builder().asm(signature, "", "=v,0", [register.ir], False))
@@ -227,6 +228,26 @@ def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None)
         order = [block * ratio + register for register in range(ratio) for block in range(blocks)]
         parts.append(_sealed(packed.view(I32 if ratio == 4 else I64)[order]).view(kind))
     return joined(parts)
+
+
+def as_bytes_of_words(four: Sequence[Vec]) -> Any:
+    """Four vectors of int32, clipped to uint8, as the four bytes of each lane of one. No step crosses a block."""
+    lanes, values = four[0].lanes, joined(four)
+    if not _has_x86("packuswb"):
+        return saturate(values, U8)[[k * lanes + lane for lane in range(lanes) for k in range(4)]].view(I32)
+    registers = zip(*(each.pieces(VECTOR) for each in four), strict=True)
+    packed = joined([_pack(_pack(joined(group), I16, VECTOR), U8, VECTOR) for group in registers])
+    return packed[[lane // 4 * BLOCK + 4 * k + lane % 4 for lane in range(lanes) for k in range(4)]].view(I32)
+
+
+def store_in_turn(words: Ptr, vectors: Sequence[Vec]) -> None:
+    """Interleave vectors of 32-bit lanes. That is done within blocks, and the stores put those in order."""
+    count, lanes, values = len(vectors), vectors[0].lanes, joined(vectors)
+    for turn in range(count):
+        places = [divmod(4 * turn + k, count) for k in range(4)]
+        order = [vector * lanes + block + lane for block in range(0, lanes, 4) for lane, vector in places]
+        for index, block in enumerate(_sealed(values[order], 32).pieces(BLOCK)):
+            (words + 4 * (count * index + turn)).store(block)
 
 
 @op

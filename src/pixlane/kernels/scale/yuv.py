@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ...simd.isa import saturate
-from ...simd.kinds import I32, I64, U8, Static
+from ...simd.isa import as_bytes_of_words, store_in_turn
+from ...simd.kinds import I32, I64, U8, U32, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import at, maximum
 from ...simd.records import Address, Block, read
 from ...simd.target import VECTOR
-from ...simd.values import Vec, joined
+from ...simd.values import Vec
 from ..rows.stage import Stage
 
 LANES, BITS = max(32, VECTOR), 20
+STEP = LANES // 4
 MATRICES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722)}  # the shares of red and blue in luma
 
 
@@ -55,26 +56,37 @@ class _Conversion(NamedTuple):
     pixels: int
 
 
-def _chroma(source: str, rows: tuple[Vec, Vec], x: Vec, is_subsampled: bool) -> list[Vec]:
-    """U and V for LANES pixels from x on."""
-    count, x = (LANES // 2, x >> 1) if is_subsampled else (LANES, x)
+def _dealt(run: Vec) -> list[Vec]:
+    """Bytes as int32 vectors of STEP lanes. Of `count` vectors, number k gets the bytes k, k + count and so on."""
+    count = run.lanes // STEP
+    if count < 4:
+        return [run[k::count].to(I32) for k in range(count)]
+    return [(run.view(U32)[k // 4 :: count // 4] >> k % 4 * 8 & 0xFF).view(I32) for k in range(count)]
+
+
+def _chroma(source: str, rows: tuple[Vec, Vec], x: Vec, is_subsampled: bool) -> list[list[Vec]]:
+    """U and V for LANES pixels from x on, dealt as their luma is."""
+    share, x = (2, x >> 1) if is_subsampled else (1, x)
     if source == "i420":
-        planes = [at(row + x, U8).load(count) for row in rows]
+        planes = [_dealt(at(row + x, U8).load(LANES // share)) for row in rows]
     else:
-        both = at(rows[0] + 2 * x, U8).load(2 * count)
+        both = _dealt(at(rows[0] + 2 * x, U8).load(2 * LANES // share))
         planes = [both[0::2], both[1::2]][:: 1 if source == "nv12" else -1]
-    return [plane[[lane * count // LANES for lane in range(LANES)]].to(I32) - 128 for plane in planes]
+    return [[plane[k // share] - 128 for k in range(4)] for plane in planes]
 
 
 @op
 def convert_pixels(colours: Colours, form: Any, luma_row: Any, chroma_rows: Any, x: Any, dst: Any) -> None:
-    u, v = _chroma(form.source, chroma_rows, x, form.is_subsampled)
-    luma = (maximum(at(luma_row + x, U8).load(LANES), colours.black) - colours.black).to(I32) * colours.luma + (
-        1 << BITS - 1
-    )
-    shifts = v * colours.red_v, u * colours.green_u + v * colours.green_v, u * colours.blue_u
-    planes = joined([saturate(luma + shift >> BITS, U8) for shift in shifts])
-    at(dst + 3 * x, U8).store(planes[[channel * LANES + pixel for pixel in range(LANES) for channel in range(3)]])
+    """A lane does four neighbouring pixels, so that few shuffles cross a block. They make three words:
+
+    R G B R    G B R G    B R G B
+    """
+    lumas, values = maximum(at(luma_row + x, U8).load(LANES), colours.black) - colours.black, []
+    for y, u, v in zip(_dealt(lumas), *_chroma(form.source, chroma_rows, x, form.is_subsampled), strict=True):
+        luma = y * colours.luma + (1 << BITS - 1)
+        shifts = v * colours.red_v, u * colours.green_u + v * colours.green_v, u * colours.blue_u
+        values += [luma + shift >> BITS for shift in shifts]
+    store_in_turn(at(dst + 3 * x, I32), [as_bytes_of_words(values[k : k + 4]) for k in (0, 4, 8)])
 
 
 @dataclass(frozen=True)
