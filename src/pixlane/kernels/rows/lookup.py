@@ -27,7 +27,7 @@ from ...simd.isa import (
 )
 from ...simd.kinds import F64, I32, I64, U8
 from ...simd.language import inline, native, op
-from ...simd.ops import all_lanes, at, cast, load, lowest_lane, select, store
+from ...simd.ops import all_lanes, at, cast, load, lowest_lane, maximum, minimum, select, store
 from ...simd.records import Address, Bytes, Int64s, invoke
 from ...simd.target import TARGET, VECTOR
 from ...simd.values import Ptr, Vec, joined
@@ -167,33 +167,52 @@ def scatter_first(rows: tuple[Vec, ...], index: Any, values: Vec, count: Any) ->
         store_first(at(row, share.kind) + index, share, count)
 
 
-def filler(lanes: int, make: Callable[..., Vec], any_width: bool = False) -> Callable[..., None]:
+def filler(
+    lanes: int, make: Callable[..., Vec], end: Callable[..., Vec] | None = None, any_width: bool = False
+) -> Callable[..., None]:
     """The function that fills target rows with the vectors `make(sources, plan, rounds, vector, given)`.
 
+    A long chain of operations can leave its last ones to `end(made, given)`, which runs one vector late. Right behind
+    their inputs they would wait in the core's scheduler, and keep the next vector out of it.
     The rows must hold a vector, unless it is for `any_width` and the target HAS_PARTIAL_STORES.
     """
     is_masked = any_width and HAS_PARTIAL_STORES
 
+    @op
+    def put(targets: tuple[Vec, ...], plan: Lookups, x: Any, made: Vec, given: Any) -> None:
+        values = end(made, given) if end else made
+        if is_masked:
+            scatter_first(targets, maximum(x, 0), values, minimum(plan.width, lanes))
+        else:
+            scatter(targets, x, values)
+
     @inline
     def fill(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int, given: Any) -> None:
         for vector in range((plan.width + lanes - 1) // lanes):  # the last overlaps the one before
-            x, values = min(vector * lanes, plan.width - lanes), make(sources, plan, rounds, vector, given)
-            if is_masked:
-                scatter_first(targets, max(x, 0), values, min(plan.width, lanes))
-            else:
-                scatter(targets, x, values)
+            x = min(vector * lanes, plan.width - lanes)
+            put(targets, plan, x, make(sources, plan, rounds, vector, given), given)
 
-    return fill
+    @inline
+    def fill_late(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, rounds: int, given: Any) -> None:
+        made = make(sources, plan, rounds, 0, given)
+        for vector in range(1, (plan.width + lanes - 1) // lanes):
+            earlier, made = made, make(sources, plan, rounds, vector, given)
+            put(targets, plan, (vector - 1) * lanes, earlier, given)
+        put(targets, plan, plan.width - lanes, made, given)
+
+    return fill_late if end else fill
 
 
-def sweeper(lanes: int, fetch: Callable[..., Any], finish: Callable[..., Vec]) -> Callable[..., None]:
-    """A `filler` of `finish(fetch(sources, plan, rounds, vector, 0), given)`, with a loop for each usual `rounds`."""
+def sweeper(
+    lanes: int, fetch: Callable[..., Any], weigh: Callable[..., Vec], end: Callable[..., Vec] | None = None
+) -> Callable[..., None]:
+    """A `filler` of `weigh(fetch(sources, plan, rounds, vector, 0), given)`, with a loop for each usual `rounds`."""
 
     @inline
     def make(sources: tuple[int, ...], plan: Lookups, rounds: int, vector: int, given: Any) -> Vec:
-        return finish(fetch(sources, plan, rounds, vector, 0), given)
+        return weigh(fetch(sources, plan, rounds, vector, 0), given)
 
-    fill, fill_any = filler(lanes, make), filler(lanes, make, any_width=True)
+    fill, fill_any = filler(lanes, make, end), filler(lanes, make, end, any_width=True)
 
     @inline
     def sweep(sources: tuple[int, ...], targets: tuple[int, ...], plan: Lookups, given: Any) -> None:

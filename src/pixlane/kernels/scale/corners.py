@@ -11,7 +11,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from ...simd.isa import convert, splat_doubled, sum_taps
+from ...simd.isa import splat_doubled, sum_taps
 from ...simd.kinds import I32
 from ...simd.language import inline, native, op
 from ...simd.ops import at, clamp, minimum, select, splat
@@ -77,7 +77,7 @@ def _weigh_looked_up(form: Form, vertical_first: bool, taps: Any, rows: Weights)
     ((left, right), across), weights = taps, rows.weights
     down = [joined([splat(weight, form.sums, left.lanes // 4) for weight in weights[k : k + 2]]) for k in (0, 2)]
     square = list(zip(_halves(left), _halves(right), strict=True))
-    return convert(weigh_square(square, [_halves(each)[0] for each in across], down, vertical_first), form.dst)
+    return weigh_square(square, [_halves(each)[0] for each in across], down, vertical_first)
 
 
 def _weigh_shorts(form: Form, lines: Vec, down: Weights) -> Any:
@@ -85,7 +85,7 @@ def _weigh_shorts(form: Form, lines: Vec, down: Weights) -> Any:
     (sums,) = start(form, taps, 0, (lines,), lines.lanes // 2)
     for tap, line in enumerate(_halves(lines)):
         sums = add_short(form, sums, line, joined(weights[2 * tap : 2 * tap + 2]))
-    return finish(form, (sums,), taps, 0)[0]
+    return sums
 
 
 @inline
@@ -116,6 +116,7 @@ def corners_entry(form: Form, record: type, sweep: Callable[..., None], seeks_tw
 @native
 def looked_up_corners(first: Form, second: Form, vertical_first: bool) -> Callable[..., None]:
     """Its columns are those of `pairs`."""
-    end = partial(_weigh_looked_up, second, vertical_first) if first.sums.is_float else partial(_weigh_shorts, second)
-    sweep = sweeper(VECTOR // first.sums.size, tap_fetcher(first), op(end))
+    weigh = partial(_weigh_looked_up, second, vertical_first) if first.sums.is_float else partial(_weigh_shorts, second)
+    end = op(lambda sums, down: finish(second, (sums,), read(Taps, down.taps), 0)[0])
+    sweep = sweeper(VECTOR // first.sums.size, tap_fetcher(first), op(weigh), end)
     return corners_entry(second, Lookups, sweep, False)
