@@ -249,6 +249,23 @@ def preprocess_batch(images, size):
     return Job(name, partial(pre, images, out), {"OpenCV + tables": peer}, 0.04, nbytes, "Preprocess")
 
 
+def preprocess_yuv(source, frame, size):
+    """In OpenCV's arithmetic, which converts before it resizes."""
+    src, pixels = noise((frame[0] * 3 // 2, frame[1]), "uint8"), np.empty((1, *frame, 3), np.uint8)
+    pre = px.Preprocess(size, source=source, matrix="bt601", like="opencv", layout="NHWC", dtype="uint8")
+    code, out, resized = getattr(cv2, f"COLOR_YUV2RGB_{source.upper()}"), pre(src), np.empty((1, *size, 3), np.uint8)
+
+    def peer():
+        cv2.cvtColor(src, code, pixels[0])
+        if size == frame:
+            return pixels
+        cv2.resize(pixels[0], size[::-1], resized[0])
+        return resized
+
+    name = f"Preprocess {source} {frame[0]}x{frame[1]} to {size[0]}x{size[1]}"
+    return Job(name, partial(pre, src, out), {"OpenCV": peer}, 0, src.nbytes + out.nbytes, "YUV")
+
+
 def crops(src, count, size, fresh):
     """With `fresh`, every call has other boxes, as behind a detector."""
     sets = [np.rint(random_boxes(count, *src.shape[:2], 40, 400)).astype(int) for _ in range(300 if fresh else 1)]

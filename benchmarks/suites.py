@@ -221,6 +221,8 @@ def sweep():
         yield jobs.resize(deep.transpose(0, 3, 1, 2), size, "bilinear", False, "NCHW")
     for images in (tiny := noise((256, 28, 28, 3), "uint8"), list(tiny), list(tiny[:8])):
         yield jobs.preprocess_batch(images, (32, 32))
+    for source, size in product(["nv12", "i420"], [(720, 1280), (360, 640), (96, 96)]):
+        yield jobs.preprocess_yuv(source, (720, 1280), size)
     yield jobs.roi_align(noise((1, 200, 300, 3), "float32"), "NHWC", 30, 64, 0)
     yield jobs.roi_align(noise((2, 256, 100, 36), "float32"), "NCHW", 120, 1, 1)
     yield jobs.roi_align(noise((1, 256, 128, 128), "float32"), "NCHW", 100, 7, 2)  # all planes share a cache set

@@ -226,6 +226,25 @@ def test_yuv_planes_are_resized_and_then_converted(rng, source, matrix, red, blu
                 )
 
 
+@pytest.mark.parametrize("source", ["nv12", "nv21", "i420"])
+def test_yuv_that_keeps_its_size_is_decoded_in_place_as_opencv_does(rng, source):
+    for width in [*range(28, 38), *range(62, 68), 131, 300]:
+        y, u, v = (noise(rng, shape, "uint8") for shape in [(4, width), *[(2, -(-width // 2))] * 2])
+        planes = (y, u, v) if source == "i420" else (y, np.stack([u, v] if source == "nv12" else [v, u], -1))
+        luma = (np.int64(y) - 16).clip(0) * 1220542 + (1 << 19)
+        cb, cr = (np.int64(plane).repeat(2, 0).repeat(2, 1)[:, :width] - 128 for plane in (u, v))
+        sums = np.stack([luma + 1673527 * cr, luma - 409993 * cb - 852492 * cr, luma + 2116026 * cb], -1)
+        images = [planes]
+        if width % 2 == 0:
+            frame = np.concatenate([plane.ravel() for plane in planes]).reshape(-1, width)
+            images += [frame, [frame], np.pad(frame, 3)[3:-3, 3:-3], np.asfortranarray(frame)]
+        pre = px.Preprocess(y.shape, source=source, matrix="bt601", like="opencv", layout="NHWC", dtype="uint8")
+        for image in images:
+            room = np.full((1, 4, width + 2, 3), 77, np.uint8)
+            assert_same_bytes(pre(image, out=room[:, :, 1:-1])[0], np.uint8((sums >> 20).clip(0, 255)))
+            assert (room[:, :, [0, -1]] == 77).all()
+
+
 def test_crops_are_rounded_clipped_and_resized_alone(rng):
     pre, image = px.Preprocess((24, 24), method="bicubic"), noise(rng, (50, 60, 3), "uint8")
     boxes = [[0.5, 1.5, 20.4, 30.6], [-9, -9, 1e9, 7], [59, 49, 60, 50]]

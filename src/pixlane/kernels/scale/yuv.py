@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ...simd.isa import as_bytes_of_words, store_in_turn
-from ...simd.kinds import I32, I64, U8, U32, Static
+from ...simd.kinds import I32, I64, U8, U32, Static, unsigned
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
 from ...simd.ops import at, maximum
@@ -59,9 +59,8 @@ class _Conversion(NamedTuple):
 def _dealt(run: Vec) -> list[Vec]:
     """Bytes as int32 vectors of STEP lanes. Of `count` vectors, number k gets the bytes k, k + count and so on."""
     count = run.lanes // STEP
-    if count < 4:
-        return [run[k::count].to(I32) for k in range(count)]
-    return [(run.view(U32)[k // 4 :: count // 4] >> k % 4 * 8 & 0xFF).view(I32) for k in range(count)]
+    words = run.view(unsigned(min(count, 4))).to(U32)
+    return [(words[k // 4 :: -(-count // 4)] >> k % 4 * 8 & 0xFF).view(I32) for k in range(count)]
 
 
 def _chroma(source: str, rows: tuple[Vec, Vec], x: Vec, is_subsampled: bool) -> list[list[Vec]]:
