@@ -221,6 +221,7 @@ def sweep():
         yield jobs.resize(deep.transpose(0, 3, 1, 2), size, "bilinear", False, "NCHW")
     for images in (tiny := noise((256, 28, 28, 3), "uint8"), list(tiny), list(tiny[:8])):
         yield jobs.preprocess_batch(images, (32, 32))
+    yield jobs.preprocess_batch(tiny, (28, 28))
     for source, size in product(["nv12", "i420"], [(720, 1280), (360, 640), (96, 96)]):
         yield jobs.preprocess_yuv(source, (720, 1280), size)
     yield jobs.roi_align(noise((1, 200, 300, 3), "float32"), "NHWC", 30, 64, 0)

@@ -66,6 +66,20 @@ def test_equals_the_separate_steps(rng, like, output):
             np.testing.assert_allclose(got, want, rtol=0, atol=5e-7 if got.itemsize == 4 else 2e-3)
 
 
+@pytest.mark.parametrize("output", OUTPUTS, ids=range(len(OUTPUTS)))
+def test_small_pictures_that_keep_their_size(rng, output):
+    for size in [(4, 1), (4, 9), (8, 3), (28, 28), (30, 32), (64, 64), (68, 64), (240, 10)]:
+        fit, layout = pick(rng, ["stretch", "letterbox", "crop", "pad"]), pick(rng, ["NCHW", "NHWC"])
+        pre = px.Preprocess(size, fit=fit, layout=layout, like="pillow", **output)
+        stack = noise(rng, (3, *size, 3), "uint8")
+        for images in (stack, stack[:, ::-1, ::-1], stack[..., ::-1], scrambled(rng, stack)):
+            want = np.stack([step_by_step(pre, image) for image in images])
+            want = want if layout == "NHWC" else want.transpose(0, 3, 1, 2)
+            assert_same_bytes(pre(images), want)
+            assert_same_bytes(pre(images[1]), want[1:2])
+            assert_same_bytes(pre(list(images), out=scrambled(rng, np.zeros_like(want))), want)
+
+
 def test_small_examples():
     pre = px.Preprocess((4, 4), fit="letterbox", fill=114, dtype="uint8")
     assert pre(np.full((4, 8, 3), 10, np.uint8))[0, :, :, 0].tolist() == [[114, 10, 10, 114]] * 3

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.fill_border.steps import border_step, shifted
-from ..kernels.rows.stage import Row, Stage
+from ..kernels.rows.stage import GROUP, Row, Stage
 from ..kernels.scale.ending import Normalization, ending_stage, least_pixels
 from ..kernels.scale.halves import axes_for, halves_for
 from ..kernels.scale.info import Recipe
@@ -28,6 +28,7 @@ from .fits import Fit, Size
 from .geometry import Geometry
 from .sources import PLANES, YUV_SOURCES, Image, as_image, as_images
 
+SMALL_BYTES = 12 << 10  # of a picture that may pass through the L1 cache whole
 LARGE_BYTES = 32 << 20  # more than most last-level caches hold
 
 
@@ -161,12 +162,33 @@ def _result(settings: Settings, out: Any, count: int, frame: Size) -> Spec:
     return Spec(out.shape, out.strides, out.dtype)
 
 
+def _folded(array: Any, row: int) -> Any:
+    """The same pixels in GROUP rows, or None. The rows, which are axis `row`, must follow each other."""
+    shape, strides = [*array.shape], [*array.strides]
+    if shape[row] % GROUP or strides[row] != shape[row + 1] * strides[row + 1]:
+        return None
+    each = shape[row] // GROUP
+    shape[row : row + 2], strides[row] = (GROUP, each * shape[row + 1]), each * strides[row]
+    return Spec(tuple(shape), tuple(strides), array.dtype)
+
+
+def _in_long_rows(settings: Settings, image: Image, size: Size, result: Spec) -> tuple[Image, Size, Spec]:
+    """A small picture that fills its frame as it is need not keep its rows, which would be mostly overhead."""
+    (source, (plane, *chroma)), row = image, settings.layout.index("H")
+    if not chroma and size == plane.shape[:2] == result.shape[row : row + 2] and math.prod(plane.shape) <= SMALL_BYTES:
+        pixels, target = _folded(plane, 0), _folded(result, row)
+        if pixels and target:
+            return (source, (pixels,)), (GROUP, pixels.shape[1]), target
+    return image, size, result
+
+
 def _plan_alike(settings: Settings, image: Image, count: int, out: Any, stride: int | None = None) -> Plan:
     """One pipe for `count` images like this one. They lie `stride` apart, or else have arrays of their own."""
     source, planes = image
     size = settings.fit.resized(planes[0].shape[:2])
     result = _result(settings, out, count, settings.fit.frame([size]))
-    place = _placement(settings, source, result, size, _is_large(result))
+    image, size, written = _in_long_rows(settings, image, size, result)
+    place = _placement(settings, source, written, size, _is_large(result))
     pipe, scratch, nanoseconds = _image_pipe(settings, image, 0, place, place.offset)
     arrays = count * len(planes) if stride is None else 1
     step = shared_step(pipe, count, 1, (stride or 0, 0, result.strides[0], 0), nanoseconds, arrays)
