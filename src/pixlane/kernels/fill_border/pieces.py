@@ -143,12 +143,8 @@ def border_steps(
         return steps
     group, row_bytes = -(-GROUP_BYTES // pitch), math.prod(src.shape[row + 1 :]) * src.dtype.itemsize
     is_narrow = row_bytes <= NARROW_BYTES and height >= group and count * height >= MANY_ROWS
-    is_mostly_constant = mode == "constant" and pitch > WIDEST_PLANE[1]
-    if (
-        not is_narrow
-        or is_mostly_constant
-        or not (rows := _piece_of(src, row, group, ((0, 0), widths[1]), mode, value))
-    ):
+    pays = is_narrow and (mode != "constant" or pitch <= WIDEST_PLANE[1])  # a wide constant is quicker copied
+    if not pays or not (rows := _piece_of(src, row, group, ((0, 0), widths[1]), mode, value)):
         return [rectangles()]
     planes = merged(Dim(src.shape[axis], src.strides[axis], dst.strides[axis]) for axis in reversed(range(row)))
     groups = np.arange(height // group) * group * src.strides[row]

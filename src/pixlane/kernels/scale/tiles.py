@@ -83,9 +83,9 @@ def blend_transposed() -> Callable[..., None]:
     return stage
 
 
-def _chunk_of(table: Table, step: float, tile_pixel: tuple[int, int], dst_pixel: int) -> int:
-    """The outputs in a tile. `tile_pixel` is the bytes of one pixel of all its rows, before and after the pass."""
-    outputs, fitting = len(table.first), TILE_BYTES / max(step * tile_pixel[0], tile_pixel[1])
+def _chunk_of(table: Table, step: float, height: int, src_pixel: int, dst_pixel: int) -> int:
+    """The outputs in a tile of this height. They lie `step` pixels apart, and pixels are given in bytes."""
+    outputs, fitting = len(table.first), TILE_BYTES / (height * max(step * src_pixel, dst_pixel))
     # Neighbouring chunks both transpose the taps between them, which should stay a small share.
     least = math.ceil(max(fitting, 4 * table.taps / step, SPAN / dst_pixel))
     return -(-outputs // max(1, outputs // least))
@@ -95,7 +95,7 @@ def transposed_stage(table: Table, how: Pass, pixels: int, channels: int) -> Sta
     form, first, outputs = how.form, table.first, len(table.first)
     src_pixel, dst_pixel = channels * form.src.size, channels * form.dst.size
     height = MAX_ROWS if form.src.size == 1 or channels * 16 % form.lanes else 16
-    chunk = _chunk_of(table, pixels / outputs, (height * src_pixel, height * dst_pixel), dst_pixel)
+    chunk = _chunk_of(table, pixels / outputs, height, src_pixel, dst_pixel)
     starts = *range(0, outputs - chunk, chunk), outputs - chunk
     widest = max([first.item(x + chunk - 1) - first.item(x) for x in starts]) + table.taps
     reads, writes = max(pixels * src_pixel, BLOCK), max(outputs * dst_pixel, SPAN)
