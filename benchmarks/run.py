@@ -24,7 +24,7 @@ from pixlane.simd.target import TARGET
 DOCS = Path(__file__).parents[1] / "docs"
 NAMES = {"avx512vbmi": "AVX-512", "avx2": "AVX2", "neon": "Neon"}
 QUICK = {"rounds": 3, "seconds": 0.006}  # for the hundreds of jobs in the sweep
-PATIENCE = 300  # seconds into a suite, after which it no longer waits for a second core
+PATIENCE = 300  # seconds into a suite, after which it gives up if it finds no second core
 PACKAGES = [
     "numpy",
     "numba",
@@ -74,6 +74,15 @@ def slow_corners(results):
     return "\n".join(lines)
 
 
+def wait_for_two_cores(deadline):
+    """The test is noisy, so it gets some seconds even after the deadline."""
+    deadline = max(deadline, time.monotonic() + 10)
+    while not has_two_cores():
+        if time.monotonic() > deadline:
+            sys.exit("The machine is not running two threads side by side, so their gain cannot be measured now.")
+        time.sleep(0.1)
+
+
 def second_thread(suite, only="", rounds=5, seconds=0.02):
     """Each job's name, its time on one thread, and its gain from two.
 
@@ -87,8 +96,7 @@ def second_thread(suite, only="", rounds=5, seconds=0.02):
     gains, deadline = [], time.monotonic() + PATIENCE
     for job in suite():
         if re.search(only, job.name):
-            while time.monotonic() < deadline and not has_two_cores():
-                time.sleep(0.1)
+            wait_for_two_cores(deadline)
             pairs = [[median_time(partial(on, count, job.ours), seconds) for count in (1, 2)] for _ in range(rounds)]
             gains.append((job.name, min(pairs)[0], statistics.median(one / two for one, two in pairs)))
             print(gain_table(gains[-1:]).splitlines()[-1], flush=True)
