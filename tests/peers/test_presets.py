@@ -1,4 +1,4 @@
-"""The presets against transformers and timm, on photographs. It downloads five small configuration files."""
+"""The presets against transformers and timm, on photographs. It downloads five models' configuration files."""
 
 import json
 from pathlib import Path
@@ -25,6 +25,16 @@ NAMES = [
     "camera.png",
     "text.png",
 ]
+MODELS = ["microsoft/resnet-50", "google/vit-base-patch16-224", "facebook/dinov2-small", "facebook/detr-resnet-50"]
+TIMM_MODEL = "timm/resnet18.a1_in1k"
+
+
+@pytest.fixture(scope="module")
+def folders():
+    """All are fetched over one connection. With a timeout of over 24 days, httpcore2 fails to open a later one."""
+    for model in MODELS:
+        hf_hub_download(model, "preprocessor_config.json")
+    return {model: Path(hf_hub_download(model, "config.json")).parent for model in [*MODELS, TIMM_MODEL]}
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +51,10 @@ def assert_same_as(theirs, ours, photographs):
         np.testing.assert_allclose(ours(image), theirs(image, return_tensors="np")["pixel_values"], rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "model", ["microsoft/resnet-50", "google/vit-base-patch16-224", "facebook/dinov2-small", "facebook/detr-resnet-50"]
-)
-def test_hugging_face_models(photographs, model):
-    ours = px.Preprocess.from_config(hf_hub_download(model, "preprocessor_config.json"))
-    assert_same_as(transformers.AutoImageProcessor.from_pretrained(model, backend="pil"), ours, photographs)
+@pytest.mark.parametrize("model", MODELS)
+def test_hugging_face_models(photographs, folders, model):
+    ours = px.Preprocess.from_config(folders[model] / "preprocessor_config.json")
+    assert_same_as(transformers.AutoImageProcessor.from_pretrained(folders[model], backend="pil"), ours, photographs)
 
 
 def test_detr_pads_a_batch_and_masks_it(photographs):
@@ -81,8 +89,8 @@ def test_processor_classes_and_their_keys(photographs, name, config):
 @pytest.mark.parametrize(
     ("test", "change"), [(False, {}), (True, {}), (False, {"crop_mode": "squash", "interpolation": "bilinear"})]
 )
-def test_timm(photographs, test, change):
-    config = json.loads(Path(hf_hub_download("timm/resnet18.a1_in1k", "config.json")).read_text())
+def test_timm(photographs, folders, test, change):
+    config = json.loads((folders[TIMM_MODEL] / "config.json").read_text())
     config["pretrained_cfg"] |= change
     theirs = timm.data.create_transform(
         **timm.data.resolve_data_config(pretrained_cfg=config["pretrained_cfg"], use_test_size=test)
