@@ -230,11 +230,19 @@ def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None)
     return joined(parts)
 
 
+def _narrowed(name: str, kind: Kind, value: Vec) -> Vec:
+    """By one of Neon's saturating narrows. LLVM does not find those in a `saturate` whose result is shuffled."""
+    lanes = BLOCK // value.kind.size
+    intrinsic, returns = f"llvm.aarch64.neon.{name}.{suffix(kind, lanes)}", ir_type(kind, lanes)
+    return joined([Vec(call_ir(intrinsic, returns, part.ir), kind, lanes) for part in value.pieces(BLOCK)])
+
+
 def as_bytes_of_words(four: Sequence[Vec]) -> Any:
     """Four vectors of int32, clipped to uint8, as the four bytes of each lane of one. No step crosses a block."""
     lanes, values = four[0].lanes, joined(four)
     if not _has_x86("packuswb"):
-        return saturate(values, U8)[[k * lanes + lane for lane in range(lanes) for k in range(4)]].view(I32)
+        narrow = _narrowed("sqxtun", U8, _narrowed("sqxtn", I16, values)) if TARGET.is_neon else saturate(values, U8)
+        return narrow[[k * lanes + lane for lane in range(lanes) for k in range(4)]].view(I32)
     registers = zip(*(each.pieces(VECTOR) for each in four), strict=True)
     packed = joined([_pack(_pack(joined(group), I16, VECTOR), U8, VECTOR) for group in registers])
     return packed[[lane // 4 * BLOCK + 4 * k + lane % 4 for lane in range(lanes) for k in range(4)]].view(I32)
