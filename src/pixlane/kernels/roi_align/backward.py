@@ -21,10 +21,11 @@ from ...simd.records import Address, Block, read
 from ...simd.system import call, stack
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from ..rows.walk import copy_elements
-from .boxes import Level, Pooling, Taps, box_checker, box_reader, table_bytes, taps_at
+from .boxes import Level, Pooling, box_checker
 from .planner import bad_box, check_maps, describe_pooling, pooled_shape
 from .poolers import copies_of
 from .pooling import find_runs, map_of
+from .taps import Taps, box_reader, table_bytes, taps_at
 
 
 class _Job(NamedTuple):

@@ -15,8 +15,9 @@ from ...simd.ops import at, prefetch, splat
 from ...simd.target import VECTOR
 from ...simd.values import Vec, joined
 from ..rows.turned import lead_of, load_turned, store_turned
-from .boxes import Level, Taps
+from .boxes import Level
 from .pooling import Form, Job, groups_of, larger, real, stored
+from .taps import Taps
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from ...simd.system import call
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
 from ..rows.walk import copy_elements
 from .bins import Access, BinRow, Box, row_pooler
-from .boxes import Level, Pooling, table_bytes, taps_at
+from .boxes import Level, Pooling
 from .pooling import Form, Job, map_of
+from .taps import table_bytes, taps_at
 
 STORE_AHEAD = 4096  # bytes
 LARGE_BYTES = 10 << 20  # a result of this size would push the maps out of the cache

@@ -20,8 +20,9 @@ from ...simd.system import call, stack
 from ...simd.values import joined
 from ..rows.stage import scatter, spaced
 from ..rows.transpose import FROM_TILE, SPAN, TO_TILE, transposer
-from .boxes import Level, Pooling, Taps, table_bytes, taps_at
+from .boxes import Level, Pooling
 from .pooling import Form, Job, find_runs, groups_of, larger, map_of, real, stored
+from .taps import Taps, table_bytes, taps_at
 
 RUN_SHIFT = 3
 RUN = 1 << RUN_SHIFT  # columns in a vector

@@ -28,10 +28,11 @@ from ...simd.kinds import kind_of
 from ...simd.ops import BLOCK
 from ...simd.records import Block
 from ..rows.walk import number_code
-from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker, box_reader
+from .boxes import AVERAGE, BAD_INDEX, MAX_COORDINATE, MAXIMUM, ONNX_MAXIMUM, Level, Pooling, box_checker
 from .planes import INTERLEAVED
 from .poolers import POOLERS, RoiAlignSelector, Work, packing_of, slabs_apart
 from .pooling import Job, form_for
+from .taps import box_reader
 
 DTYPES = ("float16", "float32", "float64", "uint8", "int8")
 LIKES = (None, "torchvision", "onnx", "acl")

@@ -14,7 +14,8 @@ from ...simd.ops import at, maximum, select
 from ...simd.records import Address, read
 from ...simd.values import Vec, as_value
 from ..quantization.convert import as_codes
-from .boxes import Level, Pooling, Taps
+from .boxes import Level, Pooling
+from .taps import Taps
 
 
 @dataclass(frozen=True, eq=False)
