@@ -207,6 +207,15 @@ def narrow_sums(sums: Vec, source: Kind, kind: Kind) -> Any:
     return _in_order(shorts) if kind is I16 else _pack(shorts, kind, VECTOR)
 
 
+def _narrowed(value: Vec, kind: Kind) -> Any:
+    """`saturate` without x86's packs. LLVM would miss Neon's instructions for it wherever the result is shuffled."""
+    lanes = BLOCK // value.kind.size
+    if not TARGET.is_neon or value.kind.size != 2 * kind.size or value.lanes < lanes:
+        return clamp(value, kind.min, kind.max).to(kind)
+    name = f"llvm.aarch64.neon.{'sqxtn' if kind.min else 'sqxtun'}.{suffix(kind, lanes)}"
+    return joined([Vec(call_ir(name, ir_type(kind, lanes), part.ir), kind, lanes) for part in value.pieces(BLOCK)])
+
+
 @op
 def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None) -> Vec:
     """Narrow signed integers to 8 or 16 bits, clipping to the new kind's range.
@@ -217,7 +226,7 @@ def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None)
     if size < BLOCK or not _has_x86(_PACKS[kind]):
         if value.kind.size == 4 * kind.size:  # in two steps, each is one saturating narrow on Neon
             value = midway(saturate(value, I16)) if midway else saturate(value, I16)
-        narrowed: Vec = clamp(value, kind.min, kind.max).to(kind)
+        narrowed: Vec = _narrowed(value, kind)
         return narrowed
     ratio, blocks = value.kind.size // kind.size, size // BLOCK
     parts = []
@@ -230,19 +239,11 @@ def saturate(value: Vec, kind: Kind, midway: Callable[[Vec], Vec] | None = None)
     return joined(parts)
 
 
-def _narrowed(name: str, kind: Kind, value: Vec) -> Vec:
-    """By one of Neon's saturating narrows. LLVM does not find those in a `saturate` whose result is shuffled."""
-    lanes = BLOCK // value.kind.size
-    intrinsic, returns = f"llvm.aarch64.neon.{name}.{suffix(kind, lanes)}", ir_type(kind, lanes)
-    return joined([Vec(call_ir(intrinsic, returns, part.ir), kind, lanes) for part in value.pieces(BLOCK)])
-
-
 def as_bytes_of_words(four: Sequence[Vec]) -> Any:
     """Four vectors of int32, clipped to uint8, as the four bytes of each lane of one. No step crosses a block."""
     lanes, values = four[0].lanes, joined(four)
     if not _has_x86("packuswb"):
-        narrow = _narrowed("sqxtun", U8, _narrowed("sqxtn", I16, values)) if TARGET.is_neon else saturate(values, U8)
-        return narrow[[k * lanes + lane for lane in range(lanes) for k in range(4)]].view(I32)
+        return saturate(values, U8)[[k * lanes + lane for lane in range(lanes) for k in range(4)]].view(I32)
     registers = zip(*(each.pieces(VECTOR) for each in four), strict=True)
     packed = joined([_pack(_pack(joined(group), I16, VECTOR), U8, VECTOR) for group in registers])
     return packed[[lane // 4 * BLOCK + 4 * k + lane % 4 for lane in range(lanes) for k in range(4)]].view(I32)
