@@ -40,12 +40,17 @@ def is_plain(image: Any, source: str) -> bool:
     return has_pixels and image.dtype.char == "B" and 0 < image.size <= MAX_SIDE
 
 
+def _is_whole_frame(frame: np.ndarray) -> bool:
+    return frame.ndim == 2 and frame.shape[0] % 3 == frame.shape[1] % 2 == 0
+
+
+def _can_decode(luma: np.ndarray) -> bool:
+    return luma.shape[1] % 2 == 0 and luma.shape[1] >= LANES and luma.strides[1] == 1
+
+
 def is_plain_frame(image: Any, source: str) -> bool:
     """As `is_plain`, for YUV in one array. Its planes are `decodable` as they are."""
-    if source not in YUV_SOURCES or not is_plain(image, "gray"):
-        return False
-    rows, width = image.shape
-    return bool(rows % 3 == width % 2 == 0 and width >= LANES and image.strides[1] == 1)
+    return source in YUV_SOURCES and is_plain(image, "gray") and _is_whole_frame(image) and _can_decode(image)
 
 
 def planes_of(frame: np.ndarray, source: str) -> tuple[np.ndarray, ...]:
@@ -87,7 +92,7 @@ def _as_bytes(name: str, given: Any) -> np.ndarray:
 
 def _split(name: str, given: Any, source: str) -> Sequence[np.ndarray]:
     frame = _as_bytes(name, given)
-    if frame.ndim != 2 or frame.shape[0] % 3 or frame.shape[1] % 2:
+    if not _is_whole_frame(frame):
         raise ValueError(
             f"{name} has shape {frame.shape}; as one array, {source} must be (H * 3 / 2, W) with H and W even. "
             "Other frames come as a tuple of planes"
@@ -114,9 +119,9 @@ def _checked_planes(name: str, planes: Sequence[np.ndarray], source: str) -> tup
 
 def decodable(planes: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
     """YUV planes that can be converted in place: dense rows of an even number of pixels, at least a vector."""
-    width = planes[0].shape[1]
-    if width % 2 == 0 and width >= LANES and all(plane[0].flags.c_contiguous for plane in planes):
+    if _can_decode(planes[0]) and all(plane[0].flags.c_contiguous for plane in planes[1:]):
         return planes
+    width = planes[0].shape[1]
     wide = max(width + width % 2, LANES)
     copies = [
         np.zeros((len(plane), wide // 2 if index else wide, *plane.shape[2:]), np.uint8)

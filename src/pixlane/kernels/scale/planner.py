@@ -40,21 +40,21 @@ def _stacked(recipe: Recipe, src: Any, dst: Any, row: int, y: Span, x: Span) -> 
     return (source, result, (stack, 0, count, 0)) if stack.keeps else None
 
 
-def _side(span: Span, src: Any, dst: Any, layout: str, name: str, together: bool) -> Side:
-    """The axis of this name. Its pixels hold all the channels if they go `together`, and else one."""
+def _rows(src: Any, dst: Any, layout: str, name: str, together: bool) -> tuple[Row, Row]:
+    """Along the axis of this name. Their pixels hold all the channels if those go `together`, and else one."""
     axis, depth = layout.index(name), layout.index("C") if together else None
 
     def row(array: Any) -> Row:
         channels, stride = (1, 0) if depth is None else (dst.shape[depth], array.strides[depth])
         return Row(array.shape[axis], channels, dst.dtype.itemsize, array.strides[axis], stride)
 
-    return Side(span, row(src), row(dst))
+    return row(src), row(dst)
 
 
 def _plan_pipe(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span, together: bool, result: Spec) -> Plan:
     batch, channels, _, _ = as_nchw(dst.shape, layout, 1)
     (src_n, src_c, _, _), (dst_n, dst_c, _, _) = as_nchw(src.strides, layout, 0), as_nchw(dst.strides, layout, 0)
-    sides = _side(y, src, dst, layout, "H", together), _side(x, src, dst, layout, "W", together)
+    sides = Side(y, *_rows(src, dst, layout, "H", together)), Side(x, *_rows(src, dst, layout, "W", together))
     planes = 1 if together else channels
     (y, source, target), x, ends, is_turned = course_for(*sides, batch * planes)
     across, down, nanoseconds = halves_for(recipe, y, x, ends, is_turned)
@@ -72,7 +72,7 @@ def plan_spans(src: Any, dst: Any, recipe: Recipe, layout: str, y: Span, x: Span
         return Plan([], result)
     if only_picks(recipe, y[0], x[0]) and keeps(y) and keeps(x) and src.shape == dst.shape and are_dense(src, dst):
         return Plan((copy_step(dst),), result, name="nearest")
-    is_together = channels > 1 and travel_together(*_side(x, src, dst, layout, "W", True)[1:], DEEP)
+    is_together = channels > 1 and travel_together(*_rows(src, dst, layout, "W", True), DEEP)
     if batch * (1 if is_together else channels) >= MANY_PLANES and (plan := plan_planes(src, dst, recipe, row, y, x)):
         return plan
     if row and not (is_together and "C" in layout[:row]) and (stacked := _stacked(recipe, src, dst, row, y, x)):

@@ -113,13 +113,13 @@ def by_picking(columns: np.ndarray, ends: Ends, repeats: bool = False) -> Way:
     source = ends.source
     is_whole = len(columns) == source.pixels and np.array_equal(columns, np.arange(source.pixels))
     first, pixel_bytes = [ends.decode] if ends.decode else [], source.channels * source.itemsize
+    if is_whole and ends.decode and not repeats:
+        return Way([], Line(), first, 0, "nearest")
     filling = -(-VECTOR // pixel_bytes)  # pixels that fill a vector
     if not (is_whole or HAS_PARTIAL_STORES) and LEAST_LOOKED_UP <= len(columns) < filling:
         columns = columns.take(np.arange(filling), mode="clip")  # a last stage then copies just the true ones
     is_short = source.size < SHORTEST_ROW and len(columns) >= LEAST_LOOKED_UP  # a copy has room for a window
     is_far = source.is_scattered and len(columns) > 1.2 * source.pixels
-    if is_whole and ends.decode and not repeats:
-        return Way([], Line(), first, 0, "nearest")
     if not is_whole and (is_short or is_far or (is_deep_planar(source) and 8 * len(columns) > source.pixels)):
         first.append(pick_stage(source, None))
         source = Row.dense(max(-(-SHORTEST_ROW // pixel_bytes), source.pixels), *source[1:3])
