@@ -100,7 +100,8 @@ def has_neighbours(job: RowJob) -> bool:
     """Elements that must widen pay only where outputs share few taps, and beat pairs only where they lie far apart."""
     if job.how.form.src.size == 2:
         ratio = job.pixels / len(job.table.first)
-        pays = ratio > 1.5 or (VECTOR == 32 and job.channels == 4)  # which leaves no lane empty
+        least_channels = 4 if job.how.form.src.is_float else 3  # for integers, one shuffle both picks and widens
+        pays = ratio > 1.5 or (VECTOR == 32 and job.channels >= least_channels)
         return _has_steps(job) and pays and (2 * job.channels * ratio > FARTHEST_PAIRS or not has_pairs(job))
     return _has_steps(job) and not _has_close_pairs(job)
 
