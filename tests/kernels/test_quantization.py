@@ -299,6 +299,18 @@ def test_any_partition_or_schedule_equals_one_run(rng):
     assert kernel.name.endswith("_quantize")
 
 
+@pytest.mark.parametrize("source", CODES)
+@pytest.mark.parametrize("dtype", CODES)
+def test_the_kernel_requantizes_each_channel_by_its_own_scale(rng, source, dtype):
+    for shape in ((2, 6, 40), (2, 6, 700), (1, 6, 40000), (900, 6, 1)):
+        src, scales, zero_points = noise(rng, shape, source), rng.uniform(0.02, 0.09, 6), noise(rng, (6,), dtype)
+        dst, kernel = Tensor(np.zeros(shape, dtype), None, (scales, zero_points)), QuantizationKernel()
+        kernel.configure(Tensor(src, None, (0.03, 120)), dst, QuantizationInfo(axis=1))
+        kernel.run(kernel.window)
+        real = np.float32(src.astype(int) - 120) * np.float32(0.03)
+        assert_same_bytes(dst.array, reference.quantize(real, scales[:, None], zero_points[:, None], dtype))
+
+
 @pytest.mark.parametrize(
     ("dst", "message"),
     [

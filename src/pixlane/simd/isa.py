@@ -45,6 +45,9 @@ def _has_x86(name: str) -> bool:
     return TARGET.is_x86 and (needs is None or VECTOR > BLOCK or TARGET.has(needs))
 
 
+HAS_BYTE_SHUFFLES = _has_x86("pshufb")  # one instruction chooses from a table of 16
+
+
 def _x86(name: str, kind: Kind, a: Vec, b: Vec, most: int = VECTOR) -> Vec:
     """Apply a two-operand instruction register by register."""
     size = min(most, a.lanes * a.kind.size)

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...simd.isa import HAS_BYTE_TABLES, MARKS_OVERFLOW, convert, multiply_add, round_to_int, saturate, translated
+from ...simd.isa import MARKS_OVERFLOW, convert, multiply_add, round_to_int, saturate
 from ...simd.kinds import F32, I16, I32, I64, U8, Kind, Static
 from ...simd.language import inline, native, op
 from ...simd.loops import overlapping
-from ...simd.ops import address_of, all_lanes, any_lane, at, clamp, load, minimum, prefetch, select, splat, store
+from ...simd.ops import address_of, all_lanes, any_lane, at, clamp, load, minimum, prefetch, select, splat, store, when
 from ...simd.records import Address, read
 from ...simd.system import stack
 from ...simd.target import LIKES_STREAMS, TARGET, VECTOR
 from ...simd.values import Ptr, Vec, as_value, counted, generic, joined
 from ..rows.stage import run_stage
 from ..rows.walk import Place, copy_elements, gatherer, next_place
+from .recoding import CAN_RECODE, CODES, recoded, write_table
 
 LANES = max(32, VECTOR)
 CHUNK, LONG_CHUNK = 2048, 16384  # elements in an item that uses the buffers, which share L1, and in others
@@ -29,6 +30,7 @@ SCRATCH = 3 * 8 * (CHUNK + LANES)
 MOST_ROWS = 128  # whole dense rows go together, as entering the loops takes as long as 100 elements
 PAIRS_BYTES = 64  # read from the workspace at a time, which must have room for that after its last channel
 _LEAST_SPREAD = 128  # elements; later ones are copies, and their loads must not wait for the latest stores
+_LEAST_RECODED = 2048  # elements that repay a table
 # Beyond these, the reciprocal's parts could leave float32's normal range.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-60, 2.0**60
 
@@ -167,19 +169,18 @@ def quickly(how: Conversion, job: Job, src: Any, x: Any, divisor: Any, zero_poin
 
 
 @op
-def linearly(how: Conversion, job: Job, src: Any, x: Any, scale: Any, zero_point: Any) -> Any:
-    """Nearly `carefully`, for codes: one multiply-add, which may round the other way next to a tie."""
-    gain, codes = job.src_scale / scale, (at(src, how.src) + x).load(LANES)
-    values = multiply_add(convert(codes, F32), gain, zero_point - job.src_zero_point * gain)
-    return convert(values, how.dst)
+def make_table(how: Conversion, job: Job, workspace: Any, elements: Any, table: Ptr) -> Any:
+    """For bytes that become bytes by one scale and zero point. Returns whether there is one."""
 
+    def written() -> tuple[Vec]:
+        (every := stack(U8, CODES)).store(counted(U8, CODES))
+        wide, pair = conversion(how.src, I16, how.by_reciprocal), (at(workspace, F32)[0], at(workspace, I32)[1])
+        results = joined([carefully(wide, job, every, x, *pair) for x in range(0, CODES, LANES)])
+        return (write_table(results, how.dst, table),)
 
-@op
-def table_of(how: Conversion, job: Job, scale: Any, zero_point: Any, is_linear: bool) -> Any:
-    """What each byte becomes."""
-    (every := stack(U8, 256)).store(counted(U8, 256))
-    way = linearly if is_linear else carefully
-    return joined([way(how, job, every, x, scale, zero_point) for x in range(0, 256, LANES)])
+    if not (CAN_RECODE and how.src.size == how.dst.size == 1):
+        return as_value(False)
+    return when((job.channels == 1) & (elements >= _LEAST_RECODED), written, (as_value(False),))[0]
 
 
 @op
@@ -252,30 +253,12 @@ def converter(how: Conversion) -> Callable[..., None]:
                 store(dst + x, carefully(how, job, src, x, scale, zero_point))
 
     @inline
-    def by_table(job: Job, rows: Rows) -> None:
-        """Codes become codes with one scale and zero point for all rows."""
-        scale, zero_point = pair_of(rows, 0)
-        table = table_of(how, job, scale, zero_point, False)
+    def by_table(rows: Rows, table: Vec) -> None:
         for y in range(rows.height):
             src, dst = row_of(how, rows, y)
             for x in overlapping(rows.width, LANES):
-                store(dst + x, translated(load(at(src + x, U8), LANES), table))
-
-    @inline
-    def by_line(job: Job, rows: Rows) -> None:
-        """`linearly`, where that is right for all 256 codes. Only many elements repay the test."""
-        scale, zero_point = pair_of(rows, 0)
-        if rows.width * rows.height > CHUNK and all_lanes(
-            table_of(how, job, scale, zero_point, True) == table_of(how, job, scale, zero_point, False)
-        ):
-            for y in range(rows.height):
-                src, dst = row_of(how, rows, y)
-                for x in overlapping(rows.width, LANES):
-                    store(dst + x, linearly(how, job, src, x, scale, zero_point))
-        else:
-            by_arithmetic(job, rows)
-
-    one_channel = by_arithmetic if src_size * dst_size > 1 else by_table if HAS_BYTE_TABLES else by_line
+                store(at(dst + x, U8), recoded(load(at(src + x, U8), LANES), table, dst_kind))
+                prefetch(src + x + LOAD_AHEAD)
 
     @inline
     def made_dense(job: Job, src: int, count: int, buffer: int) -> int:
@@ -288,7 +271,8 @@ def converter(how: Conversion) -> Callable[..., None]:
         return buffer
 
     def task(args: int, operands: int, begin: int, end: int, scratch: int, workspace: int) -> None:
-        job, known = with_source(how, read(Job, args), workspace), -1
+        job, known, table = with_source(how, read(Job, args), workspace), -1, stack(U8, CODES)
+        has_table = make_table(how, job, workspace, (end - begin) * job.chunk, table)
         src_buffer, dst_buffer = scratch, scratch + 8 * (CHUNK + LANES)
         scales = at(scratch + 16 * (CHUNK + LANES), F32)
         zero_points = at(scales + CHUNK + LANES, I32)
@@ -315,8 +299,11 @@ def converter(how: Conversion) -> Callable[..., None]:
                         target + x, carefully(how, job, src, x, load(scales + x, LANES), load(zero_points + x, LANES))
                     )
             else:
-                pair = workspace + 8 * channel
-                one_channel(job, Rows(src, address_of(target), pair, max(count, LANES), height, place.steps))
+                rows = Rows(src, address_of(target), workspace + 8 * channel, max(count, LANES), height, place.steps)
+                if has_table:
+                    by_table(rows, load(table, CODES))
+                else:
+                    by_arithmetic(job, rows)
             if job.put:
                 run_pick(read(Pick, job.put), dst_buffer, dst)
             elif job.dst_stride != dst_size or count < LANES:
