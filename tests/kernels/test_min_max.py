@@ -1,7 +1,7 @@
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -62,6 +62,14 @@ def test_equals_numpy_on_any_axes_and_strides(rng, dtype):
             src[rng.random(src.shape) < pick(rng, [0.001, 0.1, 0.9])] = pick(rng, [np.nan, np.nan, np.inf, -np.inf])
         axis = pick(rng, [None, tuple(np.flatnonzero(rng.integers(0, 2, src.ndim)).tolist())])
         assert_as_numpy(scrambled(rng, src) if rng.integers(2) else src, axis, bool(rng.integers(2)))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_a_stepped_run_that_ends_just_past_a_block(dtype):
+    for power, extra, step in product(range(10, 17), (1, 2, 7, 33), (2, 4, 5, 70)):
+        view = np.zeros((2**power + extra, step), dtype)[:, 1]
+        view[:], view[-1] = 100, 101
+        assert_as_numpy(view, None)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])

@@ -303,6 +303,7 @@ def scanner(scan: Scan) -> Callable[..., None]:
         """Returns the outputs that the line is then for, or 0 if they have been written."""
         count, pitch, width = min(job.block, job.rows - row), job.pitch, max(job.width, lanes)
         last = min(job.last_row - row * pitch, (count - 1) * pitch)
+        src, last = src + min(last, 0), max(last, 0)  # a last row that has a block to itself may overlap the one before
         if job.transposer:
             lay_transposed(job, src, buffer, lows, highs, is_fresh)
             return dst
