@@ -90,6 +90,16 @@ def test_torch(rng, method, antialias, corners):
         assert_same_bytes(got, by_torch(src, size, mode=method, antialias=antialias, align_corners=corners))
 
 
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_torch_where_a_weight_comes_close_to_one(rng, method):
+    """That costs the whole axis a bit. Torch finds it before merging taps, and from a floor in float32."""
+    for n, m in [(192, 191), (193, 192), (257, 256), (513, 512), (4224, 4222), (4226, 4224), (150001, 90000)]:
+        src = noise(rng, (n, 9, 3), "uint8")
+        for image, size in ((src, (m, 9)), (src.swapaxes(0, 1).copy(), (9, m))):
+            got = ours(image, size, method=method, antialias=False, like="torch")
+            assert_same_bytes(got, by_torch(image, size, mode=method))
+
+
 @pytest.mark.parametrize(
     ("method", "flag"), [("bicubic", cv2.INTER_CUBIC), ("lanczos", cv2.INTER_LANCZOS4), ("area", cv2.INTER_AREA)]
 )

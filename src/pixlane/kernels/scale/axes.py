@@ -111,8 +111,10 @@ def filter_axis(
             return Filtered(
                 *kernel, scale, 0, 1, lead=0.5, lag=0.5, inverse=1 / max(scale, 1), centre_in_float32=single
             )
-        half = 0.5 * (not corners)
-        return Filtered(*kernel, scale, -half, 1, lead=half, centre_in_float32=single, normalised=border != REPLICATE)
+        half, normalised = 0.5 * (not corners), border != REPLICATE
+        return Filtered(
+            *kernel, scale, -half, 1, lead=half, centre_in_float32=single, normalised=normalised, floor_in_float32=True
+        )
     if like in PILLOWS and coordinates == "half_pixel":
         return Filtered(*kernel, n / m, 0, 1, lead=0.5, lag=0.5, inverse=1 / max(n / m, 1) if antialias else 1)
     return Filtered(*kernel, step, origin, unit, max(step, unit) if antialias else unit)

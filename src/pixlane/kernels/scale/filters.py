@@ -42,6 +42,7 @@ class Filtered(NamedTuple):
     inverse: float = 1.0
     centre_in_float32: int = False
     normalised: int = True
+    floor_in_float32: int = False  # a centre that float32 rounds up to a whole number moves there
 
     def table(self) -> Table:
         axis, sampler = Block(self), filter_sampler()
@@ -82,6 +83,9 @@ def support_of(axis: Filtered, outputs: Vec) -> _Support:
     centre, reach = (outputs + axis.lead) * axis.step + axis.origin, axis.radius * axis.spread / axis.inverse
     if axis.centre_in_float32:
         centre = as_float32(centre)
+    if axis.floor_in_float32:
+        whole = rounded_down(as_float32(centre))
+        centre = clamp(centre, whole, whole + 1)
     low = rounded_down((centre - axis.lag - reach) / axis.unit) + 1
     high = -rounded_down(-(centre - axis.lag + reach) / axis.unit) - 1
     if axis.border == EXCLUDE:

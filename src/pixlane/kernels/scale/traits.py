@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from ..rows.lookup import WINDOW
+from .filters import CUBIC, Filtered
 from .fixed import SPLIT_BYTES, WORDS, Encoding, Profile, encoded, profile_of
 from .points import OpenCvPair
-from .weights import Picks, Sampling, Table
+from .weights import CONSTANT, Picks, Sampling, Table
 
 SECOND_BITS = 16  # int32 sums of a second pass: 8 bits of pixel, 6 of its fraction and 1 of overshoot leave this
 LEAST_SHORT_BITS = 12  # for sums in int16, whose typical error this keeps near 0.01
@@ -51,8 +52,18 @@ def _error(table: Table, bits: int) -> float:
     return bound if bound < MEASURED_ERROR else encoded(table, Encoding(WORDS, bits))[1]
 
 
-def _grade_of(table: Table) -> Grade:
-    grade = _grade(table.taps, profile := profile_of(table))
+def _profile(sampling: Sampling, table: Table) -> Profile:
+    """Torch's largest weight may be the last input's, as it is before the cubic's tap beyond the edge is added."""
+    profile = profile_of(table)
+    if type(sampling) is not Filtered or sampling.shape != CUBIC or sampling.normalised:
+        return profile
+    last_taps = sampling._replace(border=CONSTANT).table().weights[:, -1:].copy()
+    bits = profile_of(Table(table.first, last_taps, table.outside)).torch_bits
+    return profile._replace(torch_bits=min(bits, profile.torch_bits))
+
+
+def _grade_of(sampling: Sampling, table: Table) -> Grade:
+    grade = _grade(table.taps, profile := _profile(sampling, table))
     if grade.second_error < MEASURED_ERROR:
         return grade
     bits = profile.word_bits
@@ -97,5 +108,5 @@ class Axis:
         self.inputs = inputs = min(n, m * table.taps)  # about how many are read
         reads = READS[bisect_left(READS, inputs / m, hi=len(READS) - 1)]
         halves = n == 2 * m > 2 == table.taps and _pairs_up(table)
-        grade = _grade_of(table) if is_graded else None
+        grade = _grade_of(sampling, table) if is_graded else None
         self.traits = _traits(table.taps, reads, halves, is_opencvs, grade)
