@@ -2,14 +2,15 @@
 
 Where a shuffle chooses from just 16 entries, each nibble has tables of its own. The result is a straight line, rounded.
 So it is a part for the high nibble plus one for the low, plus 1 if the fractions of the two add up to that much.
-Only the order of those fractions matters. For 0.3 times a code, with nibbles of two bits:
+Only the order of those fractions matters, so a row's count of carries stands for its own.
+For 0.3 times a code, with nibbles of two bits:
 
-    code             result      less the row's first    carries     fraction
-     0  1  2  3      0 0 1 1     0 0 1 1                 0 0 1 0     1
-     4  5  6  7      1 2 2 2     0 1 1 1                 0 1 1 0     2
-     8  9 10 11      2 3 3 3     0 1 1 1                 0 1 1 0     2
-    12 13 14 15      4 4 4 5     0 0 0 1                 0 0 0 0     0
-                         least   0 0 0 1       carries   - 2 1 -     from this fraction on
+    code           result     rise       carries    fraction
+     0  1  2  3    0 0 1 1    0 0 1 1    0 0 1 0    1
+     4  5  6  7    1 2 2 2    0 1 1 1    0 1 1 0    2
+     8  9 10 11    2 3 3 3    0 1 1 1    0 1 1 0    2
+    12 13 14 15    4 4 4 5    0 0 0 1    0 0 0 0    0
+                       least  0 0 0 1    4 1 0 4  room
 """
 
 from functools import reduce
